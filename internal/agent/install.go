@@ -1,0 +1,28 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Install copies the running program to destination, a file or an existing directory, for any user to
+// run. It may be repeated while the earlier copy runs.
+func Install(destination string) error {
+	if info, err := os.Stat(destination); err == nil && info.IsDir() {
+		destination = filepath.Join(destination, "sandbox-agent")
+	}
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return fmt.Errorf("read the agent's own program: %w", err)
+	}
+	partial := destination + ".partial"
+	if err := errors.Join(writeFile(partial, self), self.Close()); err != nil {
+		return fmt.Errorf("install the agent: %w", err)
+	}
+	if err := os.Chmod(partial, 0o555); err != nil { //nolint:gosec // It is a program.
+		return err
+	}
+	return os.Rename(partial, destination)
+}
