@@ -1,0 +1,53 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+TOOLS := $(CURDIR)/.tools/bin
+export PATH := $(TOOLS):$(PATH)
+
+.PHONY: help
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-12s %s\n", $$1, $$2}'
+
+.PHONY: demo
+demo: build tools-stack ## Show the main job from start to finish, with no cluster or account
+	@exec hack/demo.sh
+
+.PHONY: dev
+dev: bin/dev tools-stack ## Run the demo's stack until Ctrl-C
+	@exec bin/dev
+
+.PHONY: build
+build: ## Build the four binaries into bin/
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+.PHONY: test
+test: tools-stack tools-storage tools-deploy sdk-deps ## Run the unit and envtest suites
+	go test -race -timeout 20m ./...
+
+.PHONY: lint
+lint: tools-lint ## Run go vet and golangci-lint
+	go vet -tags e2e,chaos,bench ./...
+	golangci-lint run
+
+.PHONY: manifests
+manifests: $(TOOLS)/controller-gen ## Generate the deep-copy code, the CRDs and the operator's role
+	controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
+	controller-gen rbac:roleName=manager paths=./controllers/... output:rbac:dir=config/rbac
+
+.PHONY: generate
+generate: manifests proto ## Generate everything
+
+.PHONY: verify
+verify: ## Check that the generated files are current
+	hack/verify.sh
+
+$(TOOLS)/controller-gen: hack/tools/go.mod
+	GOBIN=$(TOOLS) go -C hack/tools install tool
+	@touch $@
+
+tools-generate: $(TOOLS)/controller-gen
+tools-stack tools-storage tools-deploy tools-lint tools-generate:
+	@hack/install-tools.sh $(@:tools-%=%)
+
+include $(wildcard hack/make/*.mk)

@@ -1,0 +1,94 @@
+package v1alpha1
+
+// Labels, annotations and the finalizer.
+const (
+	// LabelAllowUse must be "true" on a tenant's Secret before the operator reads it.
+	LabelAllowUse = "sessionsandbox.dev/allow-use"
+	// AnnotationTenantIDs, on a Namespace, lists the tenants that spec.session may name there: a comma list, or "*".
+	AnnotationTenantIDs = "sessionsandbox.dev/tenant-ids"
+	// AnnotationActiveAt, on a SessionSandbox, counts as activity whenever its value changes. Use the current time.
+	AnnotationActiveAt = "sessionsandbox.dev/active-at"
+	// AnnotationAdopt, on a SessionSandbox, names a sandbox of an earlier object to take over.
+	AnnotationAdopt = "sessionsandbox.dev/adopt"
+	// AnnotationConfirmAccount, on a SandboxProvider, confirms a changed key or URL.
+	AnnotationConfirmAccount = "sessionsandbox.dev/confirm-account"
+	// Finalizer holds an object until what it stands for is gone.
+	Finalizer = "sessionsandbox.dev/finalizer"
+)
+
+// Keys of the connection Secret.
+const (
+	ConnectionSandboxID          = "sandboxID"
+	ConnectionURL                = "url"
+	ConnectionHost               = "host"
+	ConnectionAccessToken        = "accessToken"
+	ConnectionTrafficAccessToken = "trafficAccessToken"
+	ConnectionUser               = "user"
+	ConnectionEpoch              = "epoch"
+	// ConnectionPortPrefix is followed by the name of an exposed port.
+	ConnectionPortPrefix = "port."
+)
+
+// Condition types. Reconciling and Stalled are present only while true, as kstatus expects.
+const (
+	// ConditionReady is true when the object is as its spec asks, which may be paused or released.
+	ConditionReady = "Ready"
+	// ConditionReconciling is true while the operator works or waits for something that clears by itself.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true while a person has to act.
+	ConditionStalled = "Stalled"
+	// ConditionAvailable is true while a session's sandbox runs, with this generation's files in place and its setup run.
+	ConditionAvailable = "Available"
+	// ConditionCheckpointed says whether a session's last attempt to save its work succeeded.
+	ConditionCheckpointed = "Checkpointed"
+	// ConditionAccountConfirmed is false on a provider whose key or URL changed and shows none of its sandboxes.
+	ConditionAccountConfirmed = "AccountConfirmed"
+)
+
+// Reasons of an object that is as its spec asks.
+const (
+	ReasonReady         = "Ready"
+	ReasonPaused        = "Paused"
+	ReasonReleased      = "Released"
+	ReasonMaxAgeReached = "MaxAgeReached"
+)
+
+// Reasons for work in progress.
+const (
+	ReasonProvisioning = "Provisioning"
+	ReasonRestoring    = "Restoring"
+	ReasonStaging      = "Staging"
+	ReasonSettingUp    = "SettingUp"
+	ReasonSaving       = "Saving"
+	ReasonDeleting     = "Deleting"
+)
+
+// Reasons for waiting. They clear by themselves.
+const (
+	ReasonClassNotFound           = "ClassNotFound"
+	ReasonProviderNotReady        = "ProviderNotReady"
+	ReasonBindingStoreUnavailable = "BindingStoreUnavailable"
+	ReasonQuotaExceeded           = "QuotaExceeded"
+	ReasonSourceNotFound          = "SourceNotFound"
+	ReasonSourceUnavailable       = "SourceUnavailable"
+	ReasonSandboxUnavailable      = "SandboxUnavailable"
+	ReasonDiskFull                = "DiskFull"
+	ReasonCheckpointFailed        = "CheckpointFailed"
+	ReasonRestoreFailed           = "RestoreFailed"
+)
+
+// Reasons that need a person. They clear when the cause is mended.
+const (
+	ReasonSourceNotAllowed   = "SourceNotAllowed"
+	ReasonDigestMismatch     = "DigestMismatch"
+	ReasonInputTooLarge      = "InputTooLarge"
+	ReasonInvalidArchive     = "InvalidArchive"
+	ReasonPathNotAllowed     = "PathNotAllowed"
+	ReasonWorkDirNotAllowed  = "WorkDirNotAllowed"
+	ReasonSetupFailed        = "SetupFailed"
+	ReasonTenantNotAllowed   = "TenantNotAllowed"
+	ReasonSessionConflict    = "SessionConflict"
+	ReasonUnsupportedBinding = "UnsupportedBinding"
+	ReasonUnsupported        = "Unsupported"
+	ReasonSandboxLost        = "SandboxLost"
+)

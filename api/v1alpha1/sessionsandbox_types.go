@@ -1,0 +1,261 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// SessionSandbox gives an AI agent's session one isolated machine, with its files in it, for as long as the object exists.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=ssb,categories=sessionsandbox
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Class",type=string,JSONPath=`.spec.className`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.sandbox.state`
+// +kubebuilder:printcolumn:name="Sandbox",type=string,JSONPath=`.status.sandbox.id`
+// +kubebuilder:printcolumn:name="Epoch",type=integer,JSONPath=`.status.epoch`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type SessionSandbox struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec declares the sandbox and its files. It may be empty.
+	// +kubebuilder:default={}
+	// +optional
+	Spec SessionSandboxSpec `json:"spec,omitzero"`
+	// Status says which sandbox is bound and what is in it.
+	// +kubebuilder:default={observedGeneration:-1}
+	// +optional
+	Status SessionSandboxStatus `json:"status,omitzero"`
+}
+
+// SessionSandboxSpec declares a sandbox and its files.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.session) == has(oldSelf.session)",message="session is immutable: it cannot be added or removed",fieldPath=".session"
+type SessionSandboxSpec struct {
+	// ClassName names the SandboxClass. It is immutable.
+	// +kubebuilder:default=default
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="className is immutable; create another SessionSandbox"
+	// +optional
+	ClassName string `json:"className,omitempty"`
+	// Session is the WeKnora session to serve. The namespace must grant its tenant with the annotation sessionsandbox.dev/tenant-ids.
+	// Unset means tenant 1 and the ID <namespace>.<name>. It is immutable.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="session is immutable; create another SessionSandbox"
+	// +optional
+	Session *SessionIdentity `json:"session,omitempty"`
+	// Env is added to the class's environment. A sandbox gets it when it is made; commands that the operator
+	// or the client starts always get the current one.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Env []EnvVar `json:"env,omitempty"`
+
+	// Inputs are read-only files under /workspace/input, kept in step with this list.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Inputs []Entry `json:"inputs,omitempty"`
+	// Attachments are a chat's uploads. They have a list of their own, so that applying a manifest again does not erase them.
+	// +kubebuilder:validation:MaxItems=1000
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Attachments []Attachment `json:"attachments,omitempty"`
+	// WorkspaceFiles seed /workspace, outside /workspace/input, with writable files. A file that the agent edited is
+	// never replaced, and none is ever removed.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	WorkspaceFiles []Entry `json:"workspaceFiles,omitempty"`
+	// Setup runs in order before the session is Ready: each step once per sandbox, and again when it is changed.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Setup []SetupStep `json:"setup,omitempty"`
+	// Checkpoint saves the agent's work, so that a replacement has it. Unset means a replacement has the declared files only.
+	// +optional
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+
+	// Expose names ports of the class. Their URLs appear in the connection Secret.
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=63
+	// +listType=set
+	// +optional
+	Expose []string `json:"expose,omitempty"`
+	// Paused pauses the sandbox. Nothing wakes it, and other changes wait, while this is true.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+	// Reprovision is Always, or Never to stall with SandboxLost in place of replacing a lost sandbox.
+	// +kubebuilder:default=Always
+	// +optional
+	Reprovision Reprovision `json:"reprovision,omitempty"`
+}
+
+// SessionIdentity is a session as WeKnora names it.
+type SessionIdentity struct {
+	// TenantID is WeKnora's tenant.
+	// +kubebuilder:validation:Minimum=1
+	TenantID int64 `json:"tenantID"`
+	// ID is WeKnora's session ID.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z0-9_-]+$')",message="must be 1 to 128 letters, digits, hyphens or underscores"
+	ID string `json:"id"`
+}
+
+// SetupStep is a command that prepares a sandbox.
+type SetupStep struct {
+	// Name identifies the step.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	Command `json:",inline"`
+}
+
+// Checkpoint says where and how often a session's work is saved.
+type Checkpoint struct {
+	// S3 is where checkpoints go, under <prefix>/<namespace>/<name>/<UID>/.
+	S3 S3Destination `json:"s3"`
+	// Interval is how often the work is saved, if it has changed. It is also saved before every planned pause or release.
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:XValidation:rule="type(self) != string || self.endsWith('d') || duration(self) >= duration('1s')",message="must be at least 1s"
+	// +optional
+	Interval Duration `json:"interval,omitempty"`
+	// Exclude lists what to leave out: a name or pattern such as node_modules or *.pyc at any depth,
+	// or, with a slash in it, a path under /workspace.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=1024
+	// +listType=atomic
+	// +optional
+	Exclude []string `json:"exclude,omitempty"`
+}
+
+// Reprovision says whether a lost sandbox is replaced.
+// +kubebuilder:validation:Enum=Always;Never
+type Reprovision string
+
+// The reprovision policies.
+const (
+	ReprovisionAlways Reprovision = "Always"
+	ReprovisionNever  Reprovision = "Never"
+)
+
+// SessionSandboxStatus says which sandbox is bound and what is in it.
+type SessionSandboxStatus struct {
+	Status `json:",inline"`
+	// Epoch is how many sandboxes this session has been bound to.
+	// +optional
+	Epoch int64 `json:"epoch,omitempty"`
+	// Sandbox is the sandbox bound last. Unset means there has been none.
+	// +optional
+	Sandbox *BoundSandbox `json:"sandbox,omitempty"`
+	// BindingKey is the Redis key of the binding.
+	// +optional
+	BindingKey string `json:"bindingKey,omitempty"`
+	// ConnectionSecret names the Secret with the sandbox's address and tokens.
+	// +optional
+	ConnectionSecret string `json:"connectionSecret,omitempty"`
+
+	FilesStatus `json:",inline"`
+
+	// Idle is set while the session is paused or released for being idle.
+	// +optional
+	Idle *IdleStatus `json:"idle,omitempty"`
+	// LastCheckpoint is the newest good checkpoint.
+	// +optional
+	LastCheckpoint *SavedCheckpoint `json:"lastCheckpoint,omitempty"`
+	// LastReplacement says when and why the epoch last rose. Unset in the first epoch.
+	// +optional
+	LastReplacement *Replacement `json:"lastReplacement,omitempty"`
+}
+
+// BoundSandbox describes a session's sandbox.
+type BoundSandbox struct {
+	// ID is the provider's name for it.
+	ID string `json:"id"`
+	// Provider names the SandboxProvider that made it.
+	Provider string `json:"provider"`
+	// Template is what it was made from.
+	// +optional
+	Template string `json:"template,omitempty"`
+	// State is Running, Paused, Released or Lost.
+	State SandboxState `json:"state"`
+	// CreatedAt is when it was made.
+	// +optional
+	CreatedAt metav1.Time `json:"createdAt,omitzero"`
+	// Revision is a fingerprint of the files and setup last applied to it in full. Unset until then.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// Egress is a fingerprint of the egress rule in force in it. Unset means Open.
+	// +optional
+	Egress string `json:"egress,omitempty"`
+	// AdoptedFrom is the UID of the object that it was made for, if it was taken over with sessionsandbox.dev/adopt.
+	// +optional
+	AdoptedFrom string `json:"adoptedFrom,omitempty"`
+}
+
+// SandboxState is the state of a session's sandbox.
+// +kubebuilder:validation:Enum=Running;Paused;Released;Lost
+type SandboxState string
+
+// The states of a sandbox.
+const (
+	SandboxRunning  SandboxState = "Running"
+	SandboxPaused   SandboxState = "Paused"
+	SandboxReleased SandboxState = "Released"
+	SandboxLost     SandboxState = "Lost"
+)
+
+// Exists reports whether the sandbox was running or paused when last seen. It is false for nil.
+func (s *BoundSandbox) Exists() bool {
+	return s != nil && (s.State == SandboxRunning || s.State == SandboxPaused)
+}
+
+// IdleStatus remembers a session as it was when it went idle, so that any change since wakes it.
+type IdleStatus struct {
+	// Since is when it went idle.
+	Since metav1.Time `json:"since"`
+	// Generation is the object's generation then.
+	Generation int64 `json:"generation"`
+	// ActiveAt is the value of the annotation sessionsandbox.dev/active-at then.
+	// +optional
+	ActiveAt string `json:"activeAt,omitempty"`
+}
+
+// SavedCheckpoint describes a checkpoint.
+type SavedCheckpoint struct {
+	// Key is the archive's key in the bucket.
+	Key string `json:"key"`
+	// Time is when it was taken.
+	Time metav1.Time `json:"time"`
+	// Bytes is the archive's size.
+	// +optional
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Replacement describes a change of sandbox.
+type Replacement struct {
+	// Time is when the new sandbox was bound.
+	Time metav1.Time `json:"time"`
+	// Reason is SandboxLost, Released, or Adopted when another writer replaced the sandbox.
+	Reason string `json:"reason"`
+	// RestoredFrom is the key of the checkpoint that the new sandbox got, which holds the time it was taken.
+	// Work after that time is lost. Unset means it got the declared files only.
+	// +optional
+	RestoredFrom string `json:"restoredFrom,omitempty"`
+}
+
+// SessionSandboxList is a list of SessionSandboxes.
+// +kubebuilder:object:root=true
+type SessionSandboxList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []SessionSandbox `json:"items"`
+}

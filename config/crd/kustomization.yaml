@@ -1,0 +1,5 @@
+resources:
+- bases/sessionsandbox.dev_sandboxclasses.yaml
+- bases/sessionsandbox.dev_sandboxproviders.yaml
+- bases/sessionsandbox.dev_sandboxruns.yaml
+- bases/sessionsandbox.dev_sessionsandboxes.yaml

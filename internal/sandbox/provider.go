@@ -1,0 +1,118 @@
+// Package sandbox is what every provider has in common: the Provider interface, its error kinds,
+// the paths in a workspace, and the lifecycle that binds one sandbox to a session.
+// It does not know which provider is in use, and reads no Kubernetes object.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+// Provider is a control plane. Each method tries once: waiting and retrying are the caller's.
+// Any error that is not one of this package's kinds means "unknown", and changes nothing.
+type Provider interface {
+	// Type is the provider's name in bindings and tags: e2b, cube or kubernetes.
+	Type() string
+	Capabilities() []v1alpha1.Capability
+
+	// Create is not idempotent: after an error of unknown kind the sandbox may exist, or come to.
+	Create(ctx context.Context, spec Spec) (Sandbox, error)
+	// Get wakes nothing. It is the only method that returns ErrGone.
+	Get(ctx context.Context, id string) (Sandbox, error)
+	// List returns the running and paused sandboxes that have all of tags, without tokens. Absence proves nothing.
+	List(ctx context.Context, tags Tags) ([]Sandbox, error)
+
+	// Renew moves the deadline of a running sandbox to lease from now. It wakes nothing.
+	Renew(ctx context.Context, id string, lease time.Duration) error
+	// Pause succeeds on a sandbox that is paused already.
+	Pause(ctx context.Context, id string) error
+	// Connect makes a sandbox usable: it resumes a paused one, with lease, and returns the tokens that can still be had.
+	// The caller passes the spec that a new sandbox would get, for providers that configure one after its start.
+	Connect(ctx context.Context, id string, spec Spec) (Sandbox, error)
+	// Restrict replaces the egress rule of a running sandbox, or returns ErrRejected.
+	Restrict(ctx context.Context, id string, egress v1alpha1.Egress) error
+	// Delete succeeds once the sandbox no longer exists or is certain to end, also if it never did.
+	Delete(ctx context.Context, id string) error
+
+	// Endpoint says how to reach a port of a sandbox; envd.Port is the data plane. It leaves User empty.
+	Endpoint(box Sandbox, port int) envd.Endpoint
+}
+
+// Spec describes a sandbox to make.
+type Spec struct {
+	// Class gives the template, the lease, the egress rule and the rest of what the administrator chose.
+	Class *v1alpha1.SandboxClass
+	Tags  Tags
+	Env   map[string]string
+}
+
+// State is what a provider says of a sandbox that exists.
+type State string
+
+// The states.
+const (
+	Running State = "running"
+	Paused  State = "paused"
+	// Starting is for providers whose Create returns before the sandbox can be used. Connect finishes the start.
+	Starting State = "starting"
+)
+
+// Sandbox is one observation of a sandbox.
+type Sandbox struct {
+	ID    string
+	State State
+	// Hindrance says why a Starting sandbox is not getting there, such as an image that cannot be pulled.
+	Hindrance string
+	Template  string
+	Tags      Tags
+	StartedAt time.Time
+	// EndAt is the deadline of a running sandbox; zero where the provider gives none that can be trusted.
+	EndAt time.Time
+
+	// Address is for the provider's own use in Endpoint: a domain, or a Pod's IP.
+	Address string
+	// AccessToken opens the data plane. Create, Get and Connect return it.
+	AccessToken string
+	// TrafficToken opens the other ports. Some providers return it from Create alone.
+	TrafficToken string
+	// Locked is true when the data plane, too, refuses callers without TrafficToken.
+	Locked bool
+}
+
+// The kinds of error that a provider can tell apart.
+var (
+	// ErrGone is a 404 or 410 for a get of the sandbox's own ID.
+	ErrGone = errors.New("the sandbox does not exist")
+	// ErrUnauthorized is a key that the provider does not accept.
+	ErrUnauthorized = errors.New("the provider refused the API key")
+	// ErrQuota is an account that has no room for another running sandbox. Nothing was made.
+	ErrQuota = errors.New("the account is at its limit")
+	// ErrRejected is a request that the provider will never accept, such as an unknown template. Nothing was made.
+	ErrRejected = errors.New("the provider rejected the request")
+)
+
+// ThrottledError is a request that was refused for coming too fast. Nothing was made.
+type ThrottledError struct {
+	// RetryAfter is zero when the provider did not say.
+	RetryAfter time.Duration
+}
+
+func (e *ThrottledError) Error() string { return "the provider is limiting the rate of requests" }
+
+// PausesOnExpiry reports whether a class's sandboxes are paused, not deleted, when their lease runs out
+// at a provider that can pause.
+func PausesOnExpiry(class *v1alpha1.SandboxClass) bool {
+	return class.Spec.OnLeaseExpiry != v1alpha1.ExpiryDelete
+}
+
+// ClassKeeper is a Provider that keeps things ready for each class, such as network policies and a warm pool.
+type ClassKeeper interface {
+	// KeepClass brings them in line with the class, and counts the warm sandboxes that can be claimed.
+	KeepClass(ctx context.Context, class *v1alpha1.SandboxClass) (warm int32, err error)
+	// DropClass removes what only new sandboxes of a deleted class would need.
+	DropClass(ctx context.Context, name string) error
+}

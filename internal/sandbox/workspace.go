@@ -1,0 +1,70 @@
+package sandbox
+
+import (
+	"path"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+)
+
+// The fixed places in every sandbox.
+const (
+	WorkspaceDir = "/workspace"
+	InputDir     = "/workspace/input"
+	OutputDir    = "/workspace/output"
+	// StateDir holds the operator's own files. The agent can write there, so nothing in it is trusted.
+	StateDir     = "/workspace/.sandbox"
+	ManifestPath = StateDir + "/manifest.json"
+)
+
+// Within reports whether the clean, absolute name is root or lies under it.
+func Within(root, name string) bool {
+	return name == root || strings.HasPrefix(name, root+"/")
+}
+
+// Absolute cleans name, taking a relative one from root.
+func Absolute(root, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(root, name)
+}
+
+// WorkDirRoots lists the directories that a command may work under.
+func WorkDirRoots(workspace v1alpha1.Workspace, skillsInstall bool) []string {
+	if skillsInstall && workspace.AllowSkillsInstall {
+		return []string{WorkspaceDir, path.Clean(workspace.SkillsRoot)}
+	}
+	return []string{WorkspaceDir}
+}
+
+// WorkDir returns the clean, absolute form of a command's work directory, or refuses it.
+func WorkDir(workspace v1alpha1.Workspace, dir string, skillsInstall bool) (string, error) {
+	clean, roots := Absolute(WorkspaceDir, dir), WorkDirRoots(workspace, skillsInstall)
+	for _, root := range roots {
+		if Within(root, clean) && !strings.ContainsRune(clean, 0) {
+			return clean, nil
+		}
+	}
+	var hint string
+	if Within(path.Clean(workspace.SkillsRoot), clean) {
+		hint = "; the skills root needs skillsInstall: true and a class with workspace.allowSkillsInstall"
+	}
+	return "", problem.New(v1alpha1.ReasonWorkDirNotAllowed,
+		"workDir %q is outside the allowed roots: %s%s", dir, strings.Join(roots, ", "), hint)
+}
+
+// BaseEnv is the environment that a class gives its sandboxes, before a session adds its own.
+func BaseEnv(class *v1alpha1.SandboxClass) map[string]string {
+	env := map[string]string{
+		"SANDBOX_INPUT_DIR":         InputDir,
+		"SANDBOX_OUTPUT_DIR":        OutputDir,
+		"WEKNORA_SESSION_INPUT_DIR": InputDir,
+		"WEKNORA_SKILL_OUTPUT_DIR":  OutputDir,
+	}
+	for _, variable := range class.Spec.Env {
+		env[variable.Name] = variable.Value
+	}
+	return env
+}
