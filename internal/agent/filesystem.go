@@ -145,7 +145,7 @@ func (s filesystemService) describe(path string) (*pb.EntryInfo, error) {
 		}
 		if err != nil { // envd gives a dangling link no type, and itself as the target
 			entry.SymlinkTarget = &entry.Path
-			return entry, nil //nolint:nilerr // The link itself exists.
+			return entry, nil
 		}
 		entry.SymlinkTarget = new(validText(target))
 	}

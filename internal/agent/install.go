@@ -21,7 +21,7 @@ func Install(destination string) error {
 	if err := errors.Join(writeFile(partial, self), self.Close()); err != nil {
 		return fmt.Errorf("install the agent: %w", err)
 	}
-	if err := os.Chmod(partial, 0o555); err != nil { //nolint:gosec // It is a program.
+	if err := os.Chmod(partial, 0o555); err != nil {
 		return err
 	}
 	return os.Rename(partial, destination)

@@ -67,7 +67,7 @@ func spawn(req *pb.StartRequest, dir string, env []string) (*process, error) {
 		p.closeStreams()
 		return nil, fmt.Errorf("start %q through %s in %q: %w", req.GetProcess().GetCmd(), shell, dir, err)
 	}
-	p.info = &pb.ProcessInfo{Config: req.GetProcess(), Pid: uint32(pid), Tag: req.Tag} //nolint:gosec // A pid fits.
+	p.info = &pb.ProcessInfo{Config: req.GetProcess(), Pid: uint32(pid), Tag: req.Tag}
 	return p, nil
 }
 
@@ -181,11 +181,11 @@ func (p *process) resize(to *pb.PTY) error {
 		return errors.New("the process has no terminal")
 	}
 	size := to.GetSize()
-	return pty.Setsize(p.terminal, &pty.Winsize{Cols: uint16(size.GetCols()), Rows: uint16(size.GetRows())}) //nolint:gosec // No terminal is that large.
+	return pty.Setsize(p.terminal, &pty.Winsize{Cols: uint16(size.GetCols()), Rows: uint16(size.GetRows())})
 }
 
 func endOf(status syscall.WaitStatus) *pb.EndEvent {
-	end := &pb.EndEvent{ExitCode: int32(status.ExitStatus()), Exited: status.Exited()} //nolint:gosec // From -1 to 255.
+	end := &pb.EndEvent{ExitCode: int32(status.ExitStatus()), Exited: status.Exited()}
 	end.Status = fmt.Sprintf("exit status %d", status.ExitStatus())
 	if status.Signaled() {
 		end.Status = "signal: " + status.Signal().String()

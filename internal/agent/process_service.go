@@ -43,6 +43,7 @@ func (s processService) killAt(p *process, deadline time.Time) {
 	case <-p.done:
 	case <-time.After(time.Until(deadline)):
 		s.processes.signal(p, syscall.SIGKILL)
+		p.closeStreams() // its children live on, but must not keep it listed
 	}
 }
 

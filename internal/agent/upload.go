@@ -47,8 +47,12 @@ func (a *Agent) serveUpload(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// No content type: like envd's, this answer goes out as text/plain.
-	return json.NewEncoder(w).Encode(u.files)
+	answer, err := json.Marshal(u.files)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(answer) // with no content type, so as text/plain, like envd's
+	return err
 }
 
 // upload is one request, which may carry many files.

@@ -38,7 +38,7 @@ func prepareTree(dir string) error {
 	}
 	for _, own := range ownDirs {
 		path := filepath.Join(dir, "root", own)
-		if err := os.Mkdir(path, 0o755); err != nil { //nolint:gosec // As on any machine; dir is private.
+		if err := os.Mkdir(path, 0o755); err != nil {
 			return err
 		}
 		if err := handOver(path); err != nil {
@@ -84,7 +84,7 @@ func bubblewrap(program, dir, id string, isolated bool) *exec.Cmd {
 	args = append(args, mounts(dir)...)
 	args = append(args, fmt.Sprintf("/proc/self/fd/%d", programFD), guestArgument)
 
-	cmd := exec.CommandContext(context.Background(), program, args...) //nolint:gosec // No argument comes from a client.
+	cmd := exec.CommandContext(context.Background(), program, args...)
 	cmd.SysProcAttr = attributes
 	// Nothing of the server's environment goes in. A race-built guest would linger for a second at exit.
 	cmd.Env = []string{"GOMAXPROCS=2", "GORACE=atexit_sleep_ms=0"}

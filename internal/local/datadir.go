@@ -50,7 +50,7 @@ func (d *dataDir) open(path string) (err error) {
 	if d.handle, err = os.Open(path); err != nil {
 		return err
 	}
-	d.fd = int(d.handle.Fd()) //nolint:gosec // A descriptor fits.
+	d.fd = int(d.handle.Fd())
 	if d.path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", d.fd)); err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-func fileOf(fd int) *os.File { return os.NewFile(uintptr(fd), "socket") } //nolint:gosec // A descriptor is not negative.
+func fileOf(fd int) *os.File { return os.NewFile(uintptr(fd), "socket") }
 
 // listenerOf takes over a listening socket. Its new descriptor is not inherited by commands.
 func listenerOf(fd int) (net.Listener, error) {

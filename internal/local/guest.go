@@ -41,7 +41,7 @@ type guestState struct {
 	Frozen       bool
 }
 
-//nolint:gochecknoinits // An embedding program's main is not ours to change.
+// init takes over before main, which in an embedding program is not ours to change.
 func init() {
 	if os.Getpid() != 1 || len(os.Args) != 2 || os.Args[1] != guestArgument {
 		return
@@ -155,7 +155,7 @@ func reportReady(control *net.UnixConn, isolated bool) error {
 		if err != nil {
 			return err
 		}
-		attached = syscall.UnixRights(int(file.Fd())) //nolint:gosec // A descriptor fits.
+		attached = syscall.UnixRights(int(file.Fd()))
 	}
 	_, _, err := control.WriteMsgUnix([]byte{0}, attached, nil)
 	return err

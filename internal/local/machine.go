@@ -106,7 +106,7 @@ func (m *machine) apply(want guestState) error {
 	if err := m.control.SetDeadline(time.Now().Add(guestPatience)); err != nil {
 		return err
 	}
-	if err := json.NewEncoder(m.control).Encode(want); err != nil { //nolint:gosec // The guest needs its tokens.
+	if err := json.NewEncoder(m.control).Encode(want); err != nil {
 		return fmt.Errorf("instruct the sandbox's agent: %w", err)
 	}
 	attached := make([]byte, syscall.CmsgSpace(4))

@@ -52,7 +52,7 @@ func (s *Server) proxy(w http.ResponseWriter, r *http.Request, id string, port i
 	var awake context.Context
 	err := sb.change(func() error {
 		err := sb.wake(r, port)
-		awake = sb.awake //nolint:fatcontext // It is read under the lock, not derived.
+		awake = sb.awake
 		return err
 	})
 	if refusal, ok := errors.AsType[*rest.Error](err); ok && refusal.Code != http.StatusNotFound {

@@ -51,7 +51,11 @@ func WriteError(w http.ResponseWriter, err error) {
 
 // Write answers with message.
 func Write(w http.ResponseWriter, status int, message any) {
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	contentType := "application/json"
+	if status >= http.StatusBadRequest {
+		contentType += "; charset=utf-8" // as envd labels its errors
+	}
+	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(message) // it fails only when the client has left
 }

@@ -27,8 +27,8 @@ const Port = 49983
 const (
 	HeaderSandboxID    = "E2b-Sandbox-Id"
 	HeaderSandboxPort  = "E2b-Sandbox-Port"
-	HeaderAccessToken  = "X-Access-Token"           //nolint:gosec // A header's name.
-	HeaderTrafficToken = "E2b-Traffic-Access-Token" //nolint:gosec // A header's name.
+	HeaderAccessToken  = "X-Access-Token"
+	HeaderTrafficToken = "E2b-Traffic-Access-Token"
 )
 
 const (
@@ -209,7 +209,7 @@ func (c *Client) do(req *http.Request) (*http.Response, error) {
 	// connect-go derives this from the context's deadline, and envd would kill the process at it.
 	req.Header.Del("Connect-Timeout-Ms")
 
-	resp, err := c.http.Do(req) //nolint:gosec // The address is the provider's, not a user's.
+	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}

@@ -1,0 +1,7 @@
+.PHONY: sdk-deps
+sdk-deps: test/sdk/node_modules/.package-lock.json ## Install E2B's official SDK, which a test runs against sandbox-local
+
+test/sdk/node_modules/.package-lock.json: test/sdk/package-lock.json
+	@command -v npm >/dev/null || { echo "The SDK test needs Node.js 20 or later with npm; install it." >&2; exit 1; }
+	cd test/sdk && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
