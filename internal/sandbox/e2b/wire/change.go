@@ -1,0 +1,118 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+// A refresh never moves a deadline earlier, but gives at least MinRefresh and takes at most MaxRefresh.
+const (
+	MinRefresh = 15 * time.Second
+	MaxRefresh = time.Hour
+)
+
+// leaseToDelete is for a sandbox that is resumed only to be deleted.
+const leaseToDelete = 5 * time.Minute
+
+// Refresh moves the deadline to lease from now, unless it is later already.
+func (c *Client) Refresh(ctx context.Context, id string, lease time.Duration) error {
+	_, err := c.On(ctx, id, Request{Method: http.MethodPost, Path: "/refreshes", Body: map[string]int32{"duration": Seconds(lease)}})
+	return err
+}
+
+// SetTimeout moves the deadline to lease from now, even if that is earlier.
+func (c *Client) SetTimeout(ctx context.Context, id string, lease time.Duration) error {
+	_, err := c.On(ctx, id, Request{Method: http.MethodPost, Path: "/timeout", Body: map[string]int32{"timeout": Seconds(lease)}})
+	return err
+}
+
+// Pause succeeds on a sandbox that is paused already.
+func (c *Client) Pause(ctx context.Context, id string) error {
+	_, err := c.On(ctx, id, Request{Method: http.MethodPost, Path: "/pause", Body: struct{}{}, Timeout: Slow})
+	if Refused(err, http.StatusConflict, http.StatusNotFound, http.StatusInternalServerError) != nil {
+		if d, getErr := c.Describe(ctx, id); getErr == nil && d.Paused() {
+			return nil
+		}
+	}
+	return err
+}
+
+// Connect resumes a sandbox if it is paused. The answer has only its tokens, so a get supplies the rest.
+func (c *Client) Connect(ctx context.Context, id string, lease time.Duration) (sandbox.Sandbox, error) {
+	tokens, err := c.connect(ctx, id, lease)
+	if err != nil {
+		return sandbox.Sandbox{}, Means(err, sandbox.ErrRejected, http.StatusBadRequest)
+	}
+	d, err := c.Describe(ctx, id)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if d.Paused() {
+		return sandbox.Sandbox{}, fmt.Errorf("sandbox %s still reads as paused after its resume", id)
+	}
+	box := d.Sandbox()
+	box.Address = cmp.Or(tokens.Domain, box.Address)
+	box.AccessToken = cmp.Or(tokens.EnvdAccessToken, box.AccessToken)
+	box.TrafficToken = tokens.TrafficAccessToken
+	return box, nil
+}
+
+func (c *Client) connect(ctx context.Context, id string, lease time.Duration) (d Description, err error) {
+	_, err = c.On(ctx, id, Request{
+		Method: http.MethodPost, Path: "/connect", Body: map[string]int32{"timeout": Seconds(lease)}, Into: &d, Timeout: Slow,
+	})
+	return d, err
+}
+
+// Delete succeeds once the sandbox no longer exists, also if it never did.
+func (c *Client) Delete(ctx context.Context, id string) error {
+	err := c.delete(ctx, id)
+	if Refused(err, http.StatusConflict, http.StatusInternalServerError) == nil {
+		return err
+	}
+	// Some servers say 500 for an unknown ID, and some will not delete a paused sandbox.
+	box, getErr := c.Get(ctx, id)
+	switch {
+	case errors.Is(getErr, sandbox.ErrGone):
+		return nil
+	case box.State == sandbox.Paused:
+		return c.resumeAndDelete(ctx, id)
+	}
+	return err
+}
+
+func (c *Client) delete(ctx context.Context, id string) error {
+	_, err := c.On(ctx, id, Request{Method: http.MethodDelete, Timeout: Slow})
+	// The only 400 of a delete is for an ID that the provider cannot have issued.
+	if malformed := Refused(err, http.StatusBadRequest); malformed != nil && malformed.FromAPI {
+		if _, getErr := c.Describe(ctx, id); Refused(getErr, http.StatusBadRequest) != nil {
+			return nil
+		}
+	}
+	if errors.Is(err, errUnusableID) || c.saysGone(ctx, err) {
+		return nil
+	}
+	return err
+}
+
+func (c *Client) resumeAndDelete(ctx context.Context, id string) error {
+	if _, err := c.connect(ctx, id, leaseToDelete); err != nil {
+		return fmt.Errorf("resume the sandbox in order to delete it: %w", err)
+	}
+	if err := c.delete(ctx, id); err != nil {
+		return err
+	}
+	switch _, err := c.Get(ctx, id); {
+	case errors.Is(err, sandbox.ErrGone):
+		return nil
+	case err != nil:
+		return fmt.Errorf("confirm the delete: %w", err)
+	}
+	return fmt.Errorf("sandbox %s still exists after its delete", id)
+}

@@ -1,0 +1,95 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+// Egress is a rule for outbound traffic. The zero value allows everything.
+type Egress struct {
+	AllowOut []string `json:"allowOut,omitempty"`
+	DenyOut  []string `json:"denyOut,omitempty"`
+}
+
+// EgressOf translates a class's rule. What is allowed wins over what is denied.
+func EgressOf(rule v1alpha1.Egress) Egress {
+	if rule.Mode != v1alpha1.EgressRestricted {
+		return Egress{}
+	}
+	return Egress{AllowOut: rule.Allow, DenyOut: []string{"0.0.0.0/0"}}
+}
+
+// CreateRequest is the body of a create.
+type CreateRequest struct {
+	TemplateID string            `json:"templateID"`
+	Timeout    int32             `json:"timeout"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
+	EnvVars    map[string]string `json:"envVars,omitempty"`
+	Secure     bool              `json:"secure"`
+	Network    struct {
+		Egress
+		AllowPublicTraffic bool `json:"allowPublicTraffic"`
+	} `json:"network"`
+
+	// E2B's way to ask for a pause at the end of the lease.
+	AutoPause  bool `json:"autoPause,omitempty"`
+	AutoResume struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume,omitzero"`
+	// Cube's way.
+	Lifecycle struct {
+		OnTimeout  string `json:"onTimeout"`
+		AutoResume bool   `json:"autoResume"`
+	} `json:"lifecycle,omitzero"`
+}
+
+// NewCreateRequest asks for a sandbox that admits nobody without a token. The end of its lease is left to the caller.
+func NewCreateRequest(spec sandbox.Spec) CreateRequest {
+	class := spec.Class.Spec
+	request := CreateRequest{
+		TemplateID: class.Template,
+		Timeout:    Seconds(class.Lease.Value()),
+		Metadata:   spec.Tags,
+		EnvVars:    spec.Env,
+		Secure:     true,
+	}
+	request.Network.Egress = EgressOf(class.Egress)
+	return request
+}
+
+// Seconds rounds a lease up. It is never 0, which would end a sandbox at once.
+func Seconds(lease time.Duration) int32 {
+	return int32(min(max(math.Ceil(lease.Seconds()), 1), math.MaxInt32))
+}
+
+// Create makes a sandbox. The answer holds no times, so they are reckoned from before the request.
+func (c *Client) Create(ctx context.Context, request CreateRequest) (sandbox.Sandbox, error) {
+	var made Description
+	asked := time.Now()
+	_, err := c.Do(ctx, Request{
+		Method: http.MethodPost, Path: "/sandboxes", Body: request, Into: &made,
+		Timeout: Slow, Secrets: slices.Collect(maps.Values(request.EnvVars)),
+	})
+	if r := Refused(err, http.StatusNotFound); r != nil && r.FromAPI { // the template
+		return sandbox.Sandbox{}, Means(err, sandbox.ErrRejected, r.Status)
+	}
+	if err != nil {
+		return sandbox.Sandbox{}, Means(err, sandbox.ErrRejected,
+			http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity)
+	}
+	if !usableID.MatchString(made.SandboxID) {
+		return sandbox.Sandbox{}, errNotTheAPI
+	}
+	box := made.Sandbox()
+	box.Template, box.Tags = cmp.Or(box.Template, request.TemplateID), maps.Clone(request.Metadata)
+	box.StartedAt, box.EndAt = asked, asked.Add(time.Duration(request.Timeout)*time.Second)
+	return box, nil
+}

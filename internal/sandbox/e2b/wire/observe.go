@@ -1,0 +1,154 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+var (
+	// usableID is what can stand in a path and a host name. IDs also come from Redis, where others write.
+	usableID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+	// plainTag is what E2B, which decodes a filter three times, and Cube, which does it once, read alike.
+	plainTag = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+	errUnusableID = errors.New("the sandbox ID is not one that this provider issues")
+)
+
+// Description has the fields of every shape in which the API shows a sandbox. Each shape fills some.
+type Description struct {
+	SandboxID          string            `json:"sandboxID"`
+	TemplateID         string            `json:"templateID"`
+	State              string            `json:"state"`
+	Metadata           map[string]string `json:"metadata"`
+	StartedAt          time.Time         `json:"startedAt"`
+	EndAt              time.Time         `json:"endAt"`
+	Domain             string            `json:"domain"`
+	EnvdVersion        string            `json:"envdVersion"`
+	EnvdAccessToken    string            `json:"envdAccessToken"`
+	TrafficAccessToken string            `json:"trafficAccessToken"`
+
+	// At is the server's time of the answer to a get, rounded down to the second; the client's if it gave none.
+	At time.Time `json:"-"`
+}
+
+// Sandbox translates d.
+func (d Description) Sandbox() sandbox.Sandbox {
+	box := sandbox.Sandbox{
+		ID: d.SandboxID, State: sandbox.Running, Template: d.TemplateID, Tags: d.Metadata,
+		StartedAt: d.StartedAt, EndAt: d.EndAt,
+		Address: d.Domain, AccessToken: d.EnvdAccessToken, TrafficToken: d.TrafficAccessToken,
+	}
+	if d.Paused() {
+		box.State, box.EndAt = sandbox.Paused, time.Time{} // endAt is then the time of the pause
+	}
+	return box
+}
+
+// Paused is also true of a sandbox that is still pausing.
+func (d Description) Paused() bool { return d.State == "paused" || d.State == "pausing" }
+
+// On makes a call about one sandbox. The request's path is what follows /sandboxes/<id>.
+func (c *Client) On(ctx context.Context, id string, r Request) (http.Header, error) {
+	if !usableID.MatchString(id) {
+		return nil, errUnusableID
+	}
+	r.Path = "/sandboxes/" + id + r.Path
+	return c.Do(ctx, r)
+}
+
+// Describe gets a sandbox as a step of another call, so it never returns ErrGone.
+func (c *Client) Describe(ctx context.Context, id string) (Description, error) {
+	var d Description
+	header, err := c.On(ctx, id, Request{Method: http.MethodGet, Into: &d})
+	if err != nil {
+		return Description{}, err
+	}
+	if d.SandboxID == "" {
+		return Description{}, errNotTheAPI
+	}
+	if d.At, err = http.ParseTime(header.Get("Date")); err != nil {
+		d.At = time.Now()
+	}
+	return d, nil
+}
+
+// Get observes a sandbox and wakes nothing.
+func (c *Client) Get(ctx context.Context, id string) (sandbox.Sandbox, error) {
+	d, err := c.Describe(ctx, id)
+	if c.saysGone(ctx, err) {
+		err = Means(err, sandbox.ErrGone, http.StatusNotFound, http.StatusGone)
+	}
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	return d.Sandbox(), nil
+}
+
+// saysGone reports whether err is the API's own 404 or 410. A gateway that has lost its route says 404 to
+// everything, so an answer in another form counts only while the API can be seen behind it.
+func (c *Client) saysGone(ctx context.Context, err error) bool {
+	r := Refused(err, http.StatusNotFound, http.StatusGone)
+	if r == nil || r.FromAPI {
+		return r != nil
+	}
+	_, err = c.Do(ctx, Request{Method: http.MethodGet, Path: listPath, Query: url.Values{"limit": {"1"}}, Into: new([]Description)})
+	return err == nil
+}
+
+const listPath = "/v2/sandboxes"
+
+// List reads every page of the sandboxes that have all of tags. It sets no limit: E2B's default is its maximum,
+// and an old Cube would count nodes. Oldest first, so that one that resumes meanwhile moves to a page still to come.
+func (c *Client) List(ctx context.Context, tags sandbox.Tags) ([]sandbox.Sandbox, error) {
+	query := url.Values{"order": {"asc"}}
+	if filter := metadataFilter(tags); filter != "" {
+		query.Set("metadata", filter)
+	}
+	var boxes []sandbox.Sandbox
+	place, cursors := map[string]int{}, map[string]bool{}
+	for {
+		var page []Description
+		header, err := c.Do(ctx, Request{Method: http.MethodGet, Path: listPath, Query: query, Into: &page})
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range page {
+			box := d.Sandbox()
+			box.AccessToken, box.TrafficToken = "", ""
+			if i, again := place[box.ID]; again {
+				boxes[i] = box
+			} else if box.ID != "" && box.Tags.Contain(tags) { // not every server applies the filter
+				place[box.ID], boxes = len(boxes), append(boxes, box)
+			}
+		}
+		next := header.Get("X-Next-Token")
+		if next == "" {
+			return boxes, nil
+		}
+		if cursors[next] {
+			return nil, fmt.Errorf("GET %s: the provider's pages run in a circle", listPath)
+		}
+		cursors[next] = true
+		query.Set("nextToken", next)
+	}
+}
+
+func metadataFilter(tags sandbox.Tags) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		if plainTag.MatchString(key) && plainTag.MatchString(tags[key]) {
+			pairs = append(pairs, key+"="+tags[key])
+		}
+	}
+	return strings.Join(pairs, "&")
+}
