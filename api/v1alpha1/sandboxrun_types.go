@@ -62,6 +62,9 @@ type SandboxRunStatus struct {
 	// Epoch is the session's epoch that the run is tied to. It never runs in another.
 	// +optional
 	Epoch int64 `json:"epoch,omitempty"`
+	// SandboxID is the sandbox of that epoch. It tells the session from a later one of the same name.
+	// +optional
+	SandboxID string `json:"sandboxID,omitempty"`
 	// StartTime is when the command was started.
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`
@@ -94,6 +97,21 @@ const (
 	RunUnknown   RunResult = "Unknown"
 )
 
+// Reasons of a run. One that has ended and is not Ready is Stalled for good.
+const (
+	ReasonSessionNotFound   = "SessionNotFound"
+	ReasonSessionNotReady   = "SessionNotReady"
+	ReasonRunning           = "Running"
+	ReasonCollectingOutputs = "CollectingOutputs"
+	ReasonSucceeded         = "Succeeded"
+	ReasonFailed            = "Failed"
+	ReasonTimedOut          = "TimedOut"
+	ReasonResultUnknown     = "ResultUnknown"
+	ReasonInvalidCommand    = "InvalidCommand"
+	ReasonOutputsFailed     = "OutputsFailed"
+	ReasonOutputsTooLarge   = "OutputsTooLarge"
+)
+
 // OutputsStatus says what was collected.
 type OutputsStatus struct {
 	// Manifest is the key of the manifest in the bucket.
@@ -105,6 +123,9 @@ type OutputsStatus struct {
 	// Bytes is their total size.
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`
+	// Skipped counts what was not stored, such as links. The manifest names each.
+	// +optional
+	Skipped int32 `json:"skipped,omitempty"`
 }
 
 // SandboxRunList is a list of SandboxRuns.

@@ -55,7 +55,8 @@ func Stalls(reason string) bool {
 	case v1alpha1.ReasonSourceNotAllowed, v1alpha1.ReasonDigestMismatch, v1alpha1.ReasonInputTooLarge,
 		v1alpha1.ReasonInvalidArchive, v1alpha1.ReasonPathNotAllowed, v1alpha1.ReasonWorkDirNotAllowed,
 		v1alpha1.ReasonSetupFailed, v1alpha1.ReasonTenantNotAllowed, v1alpha1.ReasonSessionConflict,
-		v1alpha1.ReasonUnsupportedBinding, v1alpha1.ReasonUnsupported, v1alpha1.ReasonSandboxLost:
+		v1alpha1.ReasonUnsupportedBinding, v1alpha1.ReasonUnsupported, v1alpha1.ReasonSandboxLost,
+		v1alpha1.ReasonInvalidCommand:
 		return true
 	}
 	return false

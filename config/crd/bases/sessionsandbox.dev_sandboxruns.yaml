@@ -327,6 +327,11 @@ spec:
                   manifest:
                     description: Manifest is the key of the manifest in the bucket.
                     type: string
+                  skipped:
+                    description: Skipped counts what was not stored, such as links.
+                      The manifest names each.
+                    format: int32
+                    type: integer
                 type: object
               result:
                 description: Result is Succeeded, Failed, TimedOut, or Unknown if
@@ -336,6 +341,10 @@ spec:
                 - Failed
                 - TimedOut
                 - Unknown
+                type: string
+              sandboxID:
+                description: SandboxID is the sandbox of that epoch. It tells the
+                  session from a later one of the same name.
                 type: string
               startTime:
                 description: StartTime is when the command was started.

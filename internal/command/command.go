@@ -1,0 +1,104 @@
+// Package command runs commands in a sandbox, detached and at most once.
+//
+// Prepare leaves one ticket in the sandbox, and Run starts the command only if it can take that ticket.
+// A caller that records "prepared" between the two may repeat Run for ever: state that has gone missing
+// gives an unknown result, never a second start. The package knows nothing of Kubernetes clients or
+// providers, and believes nothing in the sandbox beyond what a command could claim by exiting.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const (
+	// LogLimit is how many bytes of each stream are kept in the sandbox, from its start.
+	LogLimit = 64 << 20
+	// TailLimit is how many bytes of each stream an Outcome holds, from its end.
+	TailLimit = 4 << 10
+
+	stateRoot = sandbox.StateDir + "/commands/v1"
+	// maxArgumentBytes is Linux's limit on one argument or variable.
+	maxArgumentBytes = 128<<10 - 1
+	// choreTimeout bounds a script of ours, which a sandbox could keep waiting for ever.
+	choreTimeout = time.Minute
+)
+
+// Dir is the directory in a sandbox that holds the state and the logs of one command.
+type Dir string
+
+// RunDir returns the directory of the SandboxRun with this UID.
+func RunDir(uid string) Dir { return Dir(path.Join(stateRoot, "runs", uid)) }
+
+// Stdout is the log of standard output. It appears when the command starts, and only ever grows.
+func (d Dir) Stdout() string { return string(d) + "/stdout" }
+
+// Stderr is the log of standard error.
+func (d Dir) Stderr() string { return string(d) + "/stderr" }
+
+// Job is one command in one sandbox.
+type Job struct {
+	Sandbox *envd.Client
+	Dir     Dir
+	Command v1alpha1.Command
+	// Env is the whole environment, resolved. It is never written to the sandbox's disk.
+	Env map[string]string
+	// SessionEnv is what the session declares. With Command.Env, it says which values came from Secrets.
+	SessionEnv []v1alpha1.EnvVar
+}
+
+// check refuses what no process can be given, without quoting it.
+func (j Job) check() error {
+	const rule = "must be UTF-8 text of less than 128 KiB, with no NUL character"
+	fits := func(text string) bool {
+		return len(text) <= maxArgumentBytes && utf8.ValidString(text) && !strings.ContainsRune(text, 0)
+	}
+	for i, argument := range j.Command.Command {
+		if !fits(argument) {
+			return problem.New(v1alpha1.ReasonInvalidCommand, "command[%d] %s", i, rule)
+		}
+	}
+	for name, value := range j.Env {
+		if !fits(name + "=" + value) {
+			return problem.New(v1alpha1.ReasonInvalidCommand, "env %q %s; stage it as a file", name, rule)
+		}
+	}
+	if strings.ContainsRune(j.Command.Script, 0) {
+		return problem.New(v1alpha1.ReasonInvalidCommand, "script has a NUL character; save it as UTF-8")
+	}
+	return nil
+}
+
+// chore runs a short script of ours. Any exit code but 0 is an error.
+func chore(ctx context.Context, box *envd.Client, what, script string, args ...string) (envd.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+	defer cancel()
+	cmd := envd.Script("PATH=$PATH:/usr/bin:/bin\n"+script, args...)
+	cmd.Dir, cmd.MaxOutput = "/", 1<<20
+	result, err := box.Run(ctx, cmd)
+	if err == nil && result.ExitCode != 0 {
+		complaint, _ := tail(result.Stderr, nil, 400)
+		err = fmt.Errorf("exit code %d: %s", result.ExitCode, strings.TrimSpace(complaint))
+	}
+	return result, unavailable(what, err)
+}
+
+func unavailable(what string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, envd.ErrNoSpace), strings.Contains(err.Error(), "No space left on device"):
+		return problem.New(v1alpha1.ReasonDiskFull, "%s: %w; free some space in the sandbox", what, err)
+	}
+	return problem.New(v1alpha1.ReasonSandboxUnavailable, "%s: %w", what, err)
+}

@@ -1,0 +1,10 @@
+# Kills the process group that $1 leads, and the groups that programs such as timeout split off within its session.
+kill_session() {
+	__session=$1
+	kill -KILL "-$__session"
+	for __stat in /proc/[0-9]*/stat; do
+		read -r __line <"$__stat" || continue
+		set -- ${__line##*) }
+		[ "$4" != "$__session" ] || kill -KILL "-$3"
+	done
+}

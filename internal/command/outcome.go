@@ -1,0 +1,134 @@
+package command
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+const (
+	// rawTailBytes exceeds TailLimit so that a secret which the cut divides is still recognised.
+	rawTailBytes = 64 << 10
+	// minSecretBytes keeps a value such as "1" from blotting out the output, which would also give it away.
+	minSecretBytes = 4
+	mask           = "***"
+)
+
+// outcomeScript prints the result and a NUL, then the tail of each stream on that stream.
+// A tail's own file is empty if the disk was full or the supervisor died; the log is the next best.
+const outcomeScript = `
+last() {
+	for file in "$1.tail" "$1"; do
+		if [ -f "$file" ] && [ -s "$file" ]; then tail -c "$2" "$file"; return; fi
+	done
+} 2>/dev/null
+printf '%s\0' "$(readlink "$1/result")"
+last "$1/stdout" "$2"
+last "$1/stderr" "$2" >&2
+exit 0`
+
+// Outcome is how a command ended.
+type Outcome struct {
+	Result v1alpha1.RunResult
+	// ExitCode is set for Succeeded and Failed. A signal gives 128 plus its number.
+	ExitCode *int32
+	// Stdout and Stderr are valid UTF-8 of at most TailLimit bytes, with values from Secrets masked.
+	Stdout, Stderr string
+	// Truncated is true when either is not the whole stream.
+	Truncated bool
+}
+
+// Describe says how the command ended, as the predicate of a sentence.
+func (o Outcome) Describe(timeout v1alpha1.Duration) string {
+	switch {
+	case o.ExitCode != nil:
+		return fmt.Sprintf("ended with exit code %d", *o.ExitCode)
+	case o.Result == v1alpha1.RunTimedOut:
+		return fmt.Sprintf("was killed at its timeout of %s", timeout)
+	}
+	return "left no result: its supervisor in the sandbox was killed, or its files were removed"
+}
+
+func (j Job) outcome(ctx context.Context) (Outcome, error) {
+	printed, err := chore(ctx, j.Sandbox, "reading the command's result", outcomeScript, string(j.Dir), strconv.Itoa(rawTailBytes))
+	if err != nil {
+		return Outcome{}, err
+	}
+	marker, stdout, _ := bytes.Cut(printed.Stdout, []byte{0})
+	outcome, secrets := parseResult(string(marker)), j.secrets()
+	var cutOut, cutErr bool
+	outcome.Stdout, cutOut = tail(stdout, secrets, TailLimit)
+	outcome.Stderr, cutErr = tail(printed.Stderr, secrets, TailLimit)
+	outcome.Truncated = cutOut || cutErr
+	return outcome, nil
+}
+
+func parseResult(marker string) Outcome {
+	code, err := strconv.ParseUint(marker, 10, 8)
+	switch {
+	case marker == "timeout":
+		return Outcome{Result: v1alpha1.RunTimedOut}
+	case err != nil:
+		return Outcome{Result: v1alpha1.RunUnknown}
+	case code == 0:
+		return Outcome{Result: v1alpha1.RunSucceeded, ExitCode: new(int32(0))}
+	}
+	return Outcome{Result: v1alpha1.RunFailed, ExitCode: new(int32(code))}
+}
+
+// secrets returns the values in the environment that came from Secrets.
+func (j Job) secrets() []string {
+	var values []string
+	for _, variable := range slices.Concat(j.SessionEnv, j.Command.Env) {
+		value := strings.TrimSpace(j.Env[variable.Name])
+		if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil && len(value) >= minSecretBytes {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// tail returns the end of raw as valid UTF-8 of at most limit bytes, and whether anything before it was left out.
+func tail(raw []byte, secrets []string, limit int) (text string, cut bool) {
+	hidden := make([]bool, len(raw))
+	for _, secret := range secrets {
+		for start, done := 0, 0; ; start++ {
+			offset := bytes.Index(raw[start:], []byte(secret))
+			if offset < 0 {
+				break
+			}
+			start += offset
+			for done = max(done, start); done < start+len(secret); done++ {
+				hidden[done] = true
+			}
+		}
+	}
+
+	// Cutting before masks shorten the text keeps out the start of raw, where half a secret may lie.
+	first := max(0, len(raw)-limit)
+	for skipped := 1; first > 0 && skipped < utf8.UTFMax && !utf8.RuneStart(raw[first]); skipped++ {
+		first++
+	}
+	var shown []byte
+	for i := first; i < len(raw); i++ {
+		switch {
+		case !hidden[i]:
+			shown = append(shown, raw[i])
+		case i == first || !hidden[i-1]:
+			shown = append(shown, mask...)
+		}
+	}
+	// NUL is valid UTF-8, but many stores and terminals refuse it.
+	text = strings.ReplaceAll(strings.ToValidUTF8(string(shown), "\uFFFD"), "\x00", "\uFFFD")
+	start := max(0, len(text)-limit)
+	for start < len(text) && !utf8.RuneStart(text[start]) {
+		start++
+	}
+	return text[start:], first > 0 || start > 0
+}

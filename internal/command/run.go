@@ -1,0 +1,144 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const (
+	// overtime is how long past its timeout a command is trusted to the timer in the sandbox, which it can stop.
+	overtime = 30 * time.Second
+	// stopGrace is how long a supervisor gets to kill its command and record that.
+	stopGrace = 5 * time.Second
+)
+
+// killScript withdraws the ticket in $1 and kills what is left of the command. Once a command has ended, a live
+// process with its leader's ID is a stranger that was given the same number.
+const killScript = `
+rmdir "$1/ticket"
+leader=$(readlink "$1/leader")
+case $leader in '' | *[!0-9]* | 0* | 1) exit 0 ;; esac
+[ -L "$1/result" ] && [ -d "/proc/$leader" ] || kill_session "$leader"
+exit 0`
+
+// Run starts the command if it is prepared and has never been started, and waits until it has ended.
+// After an error the command may be running still, and Run can be called again, by any process.
+func (j Job) Run(ctx context.Context) (Outcome, error) {
+	patience, cancel := context.WithTimeout(ctx, j.timeout()+j.timeout()/50+overtime)
+	defer cancel()
+	err := j.supervise(patience)
+	if err == nil {
+		err = awaitSupervisors(patience, j.Sandbox, j.Dir)
+	}
+	overdue := err != nil && ctx.Err() == nil && patience.Err() != nil
+	if overdue {
+		err = Kill(ctx, j.Sandbox, j.Dir)
+	}
+	if err != nil {
+		return Outcome{}, unavailable("following the command", err)
+	}
+
+	outcome, err := j.outcome(ctx)
+	switch {
+	case err != nil:
+		return Outcome{}, err
+	case overdue:
+		outcome.Result, outcome.ExitCode = v1alpha1.RunTimedOut, nil
+	case outcome.Result == v1alpha1.RunUnknown:
+		// Nobody is left to report on it, so it must not go on.
+		err = Kill(ctx, j.Sandbox, j.Dir)
+	}
+	return outcome, err
+}
+
+func (j Job) timeout() time.Duration {
+	const year = 365 * 24 * time.Hour // keeps the sums above from overflowing
+	return min(j.Command.Timeout.Value(), year)
+}
+
+// supervise starts a supervisor and waits for it. One that finds no ticket ends at once.
+func (j Job) supervise(ctx context.Context) error {
+	argv := j.Command.Command
+	if len(argv) == 0 {
+		argv = []string{"/bin/sh", string(j.Dir) + "/script"}
+	}
+	process, err := j.Sandbox.Start(ctx, envd.Command{
+		Args: append([]string{
+			"/bin/sh", string(j.Dir) + "/supervise", string(j.Dir),
+			sandbox.Absolute(sandbox.WorkspaceDir, j.Command.WorkDir),
+			strconv.Itoa(int(math.Ceil(j.timeout().Seconds()))), strconv.Itoa(LogLimit / 512), strconv.Itoa(rawTailBytes),
+		}, argv...),
+		Env: j.Env,
+		Dir: "/",
+		Tag: string(j.Dir),
+	})
+	if err != nil {
+		return err
+	}
+	_, err = process.Wait(nil, nil)
+	return err
+}
+
+// eachSupervisor visits the live supervisors of dir. It asks the daemon, whose table a command cannot forge.
+func eachSupervisor(ctx context.Context, box *envd.Client, dir Dir, visit func(*envd.Process) error) error {
+	processes, err := box.Processes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, info := range processes {
+		if info.Tag != string(dir) {
+			continue
+		}
+		process, err := box.Attach(ctx, info.PID)
+		if err == nil {
+			err = errors.Join(visit(process), process.Close())
+		}
+		if err != nil && !errors.Is(err, envd.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitSupervisors(ctx context.Context, box *envd.Client, dir Dir) error {
+	return eachSupervisor(ctx, box, dir, func(process *envd.Process) error {
+		_, err := process.Wait(nil, nil)
+		return err
+	})
+}
+
+// Kill ends a command and its whole process group, or keeps it from ever starting. Its logs stay.
+func Kill(ctx context.Context, box *envd.Client, dir Dir) error {
+	const what = "killing the command"
+	if _, err := chore(ctx, box, what, killFunction+killScript, string(dir)); err != nil {
+		return err
+	}
+	// A supervisor knows its command also when the files are gone.
+	return unavailable(what, eachSupervisor(ctx, box, dir, func(process *envd.Process) error {
+		if err := process.Signal(ctx, envd.SIGTERM); err != nil {
+			return err
+		}
+		impatience := time.AfterFunc(stopGrace, func() { _ = process.Close() })
+		_, err := process.Wait(nil, nil)
+		if !impatience.Stop() {
+			return process.Signal(ctx, envd.SIGKILL)
+		}
+		return err
+	}))
+}
+
+// Remove kills a command and deletes its state and logs.
+func Remove(ctx context.Context, box *envd.Client, dir Dir) error {
+	if err := Kill(ctx, box, dir); err != nil {
+		return err
+	}
+	_, err := chore(ctx, box, "removing the command's files", `rm -rf "$1"`, string(dir))
+	return err
+}

@@ -1,0 +1,129 @@
+package command
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const (
+	setupRoot = stateRoot + "/setup"
+	// failureTailBytes is how much of each stream goes into a condition's message.
+	failureTailBytes = 1 << 10
+)
+
+// surveyScript prints a line for each directory in $1: its name and its result.
+const surveyScript = `
+cd "$1" 2>/dev/null || exit 0
+for dir in *.*; do printf '%s %s\n' "$dir" "$(readlink "./$dir/result")"; done`
+
+var surveyLine = regexp.MustCompile(`(?m)^([0-9a-f]{16})\.([0-9a-f]{16}) (.*)$`)
+
+// Step is a setup step with its environment.
+type Step struct {
+	v1alpha1.SetupStep
+	// Env is the whole environment, resolved.
+	Env map[string]string
+	// SessionEnv is what the session declares, so that values from its Secrets can be masked.
+	SessionEnv []v1alpha1.EnvVar
+}
+
+// record is what a sandbox remembers of a step. Both names are fingerprints.
+type record struct {
+	declaration, attempt string
+	succeeded            bool
+}
+
+func (r record) dir() Dir { return Dir(setupRoot + "/" + r.declaration + "." + r.attempt) }
+
+// Setup runs steps in order, and stops at the first that fails.
+//
+// A step that succeeded in this sandbox is not run again until its declaration changes. One that failed is
+// reported again, without running, until it, its environment or attempt changes. One in flight is waited for.
+// What is still running of a step that was changed or removed is killed first.
+func Setup(ctx context.Context, box *envd.Client, workspace v1alpha1.Workspace, steps []Step, attempt string) error {
+	wanted := make([]record, len(steps))
+	for i, step := range steps {
+		wanted[i] = record{declaration: fingerprint(step.SetupStep), attempt: fingerprint([]any{attempt, step.Env})}
+	}
+	known, err := forgetOthers(ctx, box, wanted)
+	if err != nil {
+		return err
+	}
+	for i, step := range steps {
+		if err := step.ensure(ctx, box, workspace, wanted[i], known); err != nil {
+			return fmt.Errorf("setup step %q: %w", step.Name, err)
+		}
+	}
+	return nil
+}
+
+// forgetOthers removes the steps that are no longer wanted, and returns the rest by declaration.
+func forgetOthers(ctx context.Context, box *envd.Client, wanted []record) (map[string]record, error) {
+	survey, err := chore(ctx, box, "reading the state of setup", surveyScript, setupRoot)
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]record{}
+	for _, line := range surveyLine.FindAllStringSubmatch(string(survey.Stdout), -1) {
+		found := record{declaration: line[1], attempt: line[2], succeeded: parseResult(line[3]).Result == v1alpha1.RunSucceeded}
+		if slices.ContainsFunc(wanted, func(r record) bool { return r.declaration == found.declaration }) {
+			known[found.declaration] = found
+		} else if err := Remove(ctx, box, found.dir()); err != nil {
+			return nil, err
+		}
+	}
+	return known, nil
+}
+
+func (s Step) ensure(ctx context.Context, box *envd.Client, workspace v1alpha1.Workspace, wanted record, known map[string]record) error {
+	job := Job{Sandbox: box, Command: s.Command, Env: s.Env, SessionEnv: s.SessionEnv}
+	if earlier, ok := known[wanted.declaration]; ok {
+		if earlier.succeeded {
+			return nil
+		}
+		// An earlier attempt that is still in flight may yet succeed.
+		job.Dir = earlier.dir()
+		err := runStep(ctx, job)
+		if earlier.attempt == wanted.attempt || problem.Reason(err) != v1alpha1.ReasonSetupFailed {
+			return err
+		}
+		if err := Remove(ctx, box, earlier.dir()); err != nil {
+			return err
+		}
+	}
+	job.Dir = wanted.dir()
+	if err := job.Prepare(ctx, workspace); err != nil {
+		return err
+	}
+	return runStep(ctx, job)
+}
+
+func runStep(ctx context.Context, job Job) error {
+	outcome, err := job.Run(ctx)
+	if err != nil || outcome.Result == v1alpha1.RunSucceeded {
+		return err
+	}
+	message := outcome.Describe(job.Command.Timeout) + "; mend the step to run it again"
+	for _, stream := range [][2]string{{"stdout", outcome.Stdout}, {"stderr", outcome.Stderr}} {
+		if text, _ := tail([]byte(strings.TrimSpace(stream[1])), nil, failureTailBytes); text != "" {
+			message += "\n" + stream[0] + ": " + text
+		}
+	}
+	return problem.New(v1alpha1.ReasonSetupFailed, "%s", message)
+}
+
+func fingerprint(value any) string {
+	encoded, _ := json.Marshal(value) // strings, and structs and maps of them
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}
