@@ -267,6 +267,11 @@ type PodSettings struct {
 	// +kubebuilder:validation:Enum=Always;IfNotPresent;Never
 	// +optional
 	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	// AgentPath is where the template's image has sandbox-agent. Unset means that an init container brings it.
+	// +kubebuilder:validation:Pattern=`^/`
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	AgentPath string `json:"agentPath,omitempty"`
 	// IngressFrom lists the apps that may reach the sandboxes, besides the operator.
 	// +listType=atomic
 	// +optional

@@ -260,6 +260,12 @@ spec:
               pod:
                 description: Pod shapes the Pods of the kubernetes provider.
                 properties:
+                  agentPath:
+                    description: AgentPath is where the template's image has sandbox-agent.
+                      Unset means that an init container brings it.
+                    maxLength: 1024
+                    pattern: ^/
+                    type: string
                   egressTo:
                     description: EgressTo lists what the sandboxes may reach inside
                       the cluster, such as storage for pulls.

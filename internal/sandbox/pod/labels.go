@@ -1,0 +1,61 @@
+package pod
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	labelManagedBy    = "app.kubernetes.io/managed-by"
+	labelInstallation = "sessionsandbox.dev/installation"
+	labelProvider     = "sessionsandbox.dev/provider"
+	labelClass        = "sessionsandbox.dev/class"
+	// labelEgress selects the NetworkPolicy of an egress rule.
+	labelEgress = "sessionsandbox.dev/egress"
+	// labelWarm is on a Pod from its creation in a pool until its claim, and never again.
+	labelWarm = "sessionsandbox.dev/warm"
+
+	// annotationTags holds the tags as a JSON object, since they need not fit labels.
+	annotationTags  = "sessionsandbox.dev/tags.v1"
+	annotationClass = "sessionsandbox.dev/class"
+	// annotationShape is the fingerprint of the blueprint that the Pod was made from.
+	annotationShape = "sessionsandbox.dev/shape"
+
+	managedBy = "sessionsandbox"
+)
+
+var namePattern = regexp.MustCompile(`^sandbox-[a-z2-7]{16}$`)
+
+// newName returns a name that no Pod has had, so that a token never opens a second one.
+func newName() string { return "sandbox-" + strings.ToLower(rand.Text()[:16]) }
+
+// ownLabels marks everything that one provider makes.
+func (o Options) ownLabels() labels.Set {
+	return labels.Set{labelManagedBy: managedBy, labelInstallation: labelValue(o.Installation), labelProvider: labelValue(o.ProviderName)}
+}
+
+// labelValue is name if a label can hold it, and otherwise its hash.
+func labelValue(name string) string {
+	if len(validation.IsValidLabelValue(name)) == 0 {
+		return name
+	}
+	return fingerprint(name)
+}
+
+func fingerprint(values ...any) string {
+	digest := sha256.Sum256(encode(values))
+	return hex.EncodeToString(digest[:10])
+}
+
+// encode is for values that always have a JSON form.
+func encode(value any) []byte {
+	data, _ := json.Marshal(value)
+	return data
+}

@@ -1,0 +1,131 @@
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+// maxWarmLease is how long a warm Pod outlives the operator at most.
+const maxWarmLease = 5 * time.Minute
+
+func warmLease(class *v1alpha1.SandboxClass) time.Duration {
+	return min(max(class.Spec.Lease.Value(), minFirstLease), maxWarmLease)
+}
+
+// KeepClass applies the class's NetworkPolicies, and brings its pool to size with Pods of its current shape.
+func (p *Provider) KeepClass(ctx context.Context, class *v1alpha1.SandboxClass) (int32, error) {
+	plan, err := newBlueprint(class, p.options)
+	if err != nil {
+		return 0, errors.Join(err, p.DropClass(ctx, class.Name))
+	}
+	if err := p.policies.keep(ctx, class.Name, plan.policies); err != nil {
+		return 0, err
+	}
+	var size int
+	if class.Spec.WarmPool != nil {
+		size = int(class.Spec.WarmPool.Size)
+	}
+	p.pools.keep(class.Name, warmLease(class))
+
+	p.pools.resizing.Lock()
+	defer p.pools.resizing.Unlock()
+	var ready, starting, surplus []*facts
+	for _, pod := range p.view.pool(class.Name) {
+		switch {
+		case pod.shape != plan.shape || pod.endedBy(time.Now()):
+			surplus = append(surplus, pod)
+		case p.pools.answers(pod):
+			ready = append(ready, pod)
+		default:
+			starting = append(starting, pod)
+		}
+	}
+	warm, members := int32(min(len(ready), size)), append(ready, starting...)
+	if err := p.discard(ctx, append(surplus, members[min(size, len(members)):]...)); err != nil {
+		return warm, err
+	}
+	for range size - len(members) {
+		if err := p.addWarm(ctx, plan, class); err != nil {
+			return warm, err
+		}
+	}
+	return warm, nil
+}
+
+func (p *Provider) addWarm(ctx context.Context, plan *blueprint, class *v1alpha1.SandboxClass) error {
+	pod := p.newPod(plan, warmLease(class))
+	pod.Labels[labelWarm] = "true"
+	// With this owner the pool goes with its class even while no operator runs.
+	pod.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "SandboxClass", Name: class.Name, UID: class.UID,
+	}}
+	_, err := p.create(ctx, pod)
+	return err
+}
+
+// DropClass empties the pool. The class's policies stay for as long as one of its Pods does.
+func (p *Provider) DropClass(ctx context.Context, name string) error {
+	p.pools.drop(name)
+	p.policies.drop(name)
+	return p.discard(ctx, p.view.pool(name))
+}
+
+// discard deletes warm Pods, but none that has been claimed since it was seen.
+func (p *Provider) discard(ctx context.Context, pods []*facts) error {
+	for _, pod := range pods {
+		if !p.view.reserve(pod) {
+			continue
+		}
+		if err := p.remove(ctx, pod, &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}); err != nil {
+			return err
+		}
+		p.pools.stir(pod.class) // in case the precondition failed
+	}
+	return nil
+}
+
+// claim gives a warm Pod to a session. It returns nil if there is none to be had.
+func (p *Provider) claim(ctx context.Context, plan *blueprint, spec sandbox.Spec) (*facts, error) {
+	for _, candidate := range p.view.pool(plan.class) {
+		if candidate.shape != plan.shape || !p.pools.answers(candidate) || !p.view.reserve(candidate) {
+			continue
+		}
+		patched, err := p.pods.Patch(ctx, candidate.Name, types.JSONPatchType, claimPatch(spec.Tags), metav1.PatchOptions{})
+		if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+			continue // claimed by another operator, or deleted
+		} else if err != nil {
+			return nil, fmt.Errorf("claim the warm Pod %s: %w", candidate.Name, err)
+		}
+		pod := factsOf(patched)
+		p.view.wrote(pod)
+		// Only now is the Pod this session's, and may learn its environment.
+		if pod.box.State == sandbox.Running && p.configure(ctx, pod, spec) == nil {
+			return pod, nil
+		}
+		// Its neighbours may be as dead, and each would cost a timeout, so the session starts cold.
+		return nil, p.remove(ctx, pod, nil)
+	}
+	return nil, nil
+}
+
+// claimPatch succeeds once for each Pod, whatever any cache says.
+func claimPatch(tags sandbox.Tags) []byte {
+	escape := strings.NewReplacer("/", "~1").Replace
+	warm := "/metadata/labels/" + escape(labelWarm)
+	return encode([]map[string]string{
+		{"op": "test", "path": warm, "value": "true"},
+		{"op": "remove", "path": warm},
+		{"op": "remove", "path": "/metadata/ownerReferences"},
+		{"op": "add", "path": "/metadata/annotations/" + escape(annotationTags), "value": string(encode(tags))},
+	})
+}

@@ -1,0 +1,164 @@
+// Package pod is the kubernetes provider: each sandbox is a Pod that runs sandbox-agent, and its ID
+// is the Pod's name. It also keeps each class's NetworkPolicies and warm pool.
+// It knows nothing of sessions or bindings, and touches no Pod that it did not make.
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const (
+	tidyInterval = 15 * time.Second
+	apiTimeout   = 30 * time.Second
+	agentTimeout = 5 * time.Second
+)
+
+// Options configures a Provider.
+type Options struct {
+	Config *rest.Config
+	// Namespace holds the Pods.
+	Namespace string
+	// OperatorNamespace holds the key that tokens derive from, and the Pods that may reach every sandbox.
+	OperatorNamespace string
+	// Installation and ProviderName tell this provider's Pods from others in the namespace.
+	Installation, ProviderName string
+	// AgentImage has /sandbox-agent, for templates that do not.
+	AgentImage string
+	// Changed is told when a sandbox changes state or goes away. It must not block.
+	Changed func(id string)
+	// PoolChanged is told when KeepClass has work to do, or a new count to give. It must not block.
+	PoolChanged func(class string)
+}
+
+// Provider makes sandboxes as Pods.
+type Provider struct {
+	options  Options
+	pods     typedcorev1.PodInterface
+	key      tokenKey
+	view     *view
+	policies *policies
+	pools    pools
+}
+
+var (
+	_ sandbox.Provider    = (*Provider)(nil)
+	_ sandbox.ClassKeeper = (*Provider)(nil)
+)
+
+// New returns a provider that watches its Pods, and keeps the warm ones alive, until ctx ends.
+func New(ctx context.Context, options Options) (*Provider, error) {
+	config := rest.CopyConfig(options.Config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.QPS = -1 // the API server's own fairness and the provider's limits set the pace
+	watcher, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = apiTimeout // which a watch must not have
+	cluster, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkAccess(ctx, cluster, options.Namespace); err != nil {
+		return nil, err
+	}
+	key, err := loadKey(ctx, cluster.CoreV1().Secrets(options.OperatorNamespace))
+	if err != nil {
+		return nil, fmt.Errorf("Secret %s/%s, the key of the sandboxes' tokens: %w", options.OperatorNamespace, keySecret, err)
+	}
+
+	p := &Provider{
+		options:  options,
+		pods:     cluster.CoreV1().Pods(options.Namespace),
+		key:      key,
+		policies: newPolicies(cluster.NetworkingV1().NetworkPolicies(options.Namespace), options),
+		pools:    newPools(),
+	}
+	p.view = newView(watcher.CoreV1().RESTClient(), options)
+	if err := p.view.start(ctx, p.notice); err != nil {
+		return nil, fmt.Errorf("watch the Pods in namespace %q: %w", options.Namespace, err)
+	}
+	go p.keepWarm(ctx)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := p.tidy(ctx); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Could not tidy the sandbox namespace", "namespace", options.Namespace)
+		}
+	}, tidyInterval)
+	return p, nil
+}
+
+func (p *Provider) Type() string { return "kubernetes" }
+
+func (p *Provider) Capabilities() []v1alpha1.Capability {
+	return []v1alpha1.Capability{
+		v1alpha1.CapabilityEgressCIDRs, v1alpha1.CapabilityPorts, v1alpha1.CapabilityPodSettings, v1alpha1.CapabilityWarmPool,
+	}
+}
+
+// Endpoint leads to the agent for every port, so that none is reached without a token. Host names the port.
+func (p *Provider) Endpoint(box sandbox.Sandbox, port int) envd.Endpoint {
+	return envd.Endpoint{
+		SandboxID:          box.ID,
+		URL:                "http://" + net.JoinHostPort(box.Address, strconv.Itoa(envd.Port)),
+		Host:               fmt.Sprintf("%d-%s.%s.pod", port, box.ID, p.options.Namespace),
+		AccessToken:        box.AccessToken,
+		TrafficAccessToken: box.TrafficToken,
+	}
+}
+
+func (p *Provider) agent(pod *facts) *envd.Client {
+	return envd.New(p.Endpoint(p.key.unlock(pod.box), envd.Port), envd.WithStallTimeout(agentTimeout))
+}
+
+// notice passes on what the watch saw. Before is nil for a new Pod, and after for one that is gone.
+func (p *Provider) notice(before, after *facts) {
+	if before != nil && after != nil && before.looksLike(after) {
+		return
+	}
+	for _, pod := range []*facts{before, after} {
+		if pod != nil && pod.warm() {
+			p.pools.stir(pod.class)
+		}
+	}
+	switch {
+	case after != nil && !after.warm():
+		p.options.Changed(after.Name)
+	case after == nil && !before.warm():
+		p.options.Changed(before.Name)
+	}
+}
+
+// tidy removes the Pods that have ended, which Kubernetes would keep, and the policies that guard nothing.
+func (p *Provider) tidy(ctx context.Context) error {
+	var errs []error
+	pods := p.view.all()
+	for _, pod := range pods {
+		if pod.endedBy(time.Now()) && !pod.terminating {
+			errs = append(errs, p.remove(ctx, pod, nil))
+		}
+	}
+	return errors.Join(append(errs, p.policies.sweep(ctx, pods))...)
+}
+
+// newPod describes a Pod of the class, under a fresh name.
+func (p *Provider) newPod(plan *blueprint, lease time.Duration) *corev1.Pod {
+	name := newName()
+	return plan.pod(name, p.key.accessDigest(name), lease)
+}

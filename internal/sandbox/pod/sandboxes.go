@@ -1,0 +1,216 @@
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+// listenGrace is how long after its start an agent that does not answer is taken to be on its way.
+const listenGrace = 10 * time.Second
+
+// Create claims a warm Pod, which is then Running and connected, or makes one, which is Starting.
+func (p *Provider) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	plan, err := newBlueprint(spec.Class, p.options)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	// No Pod may exist before the policies that fence it in.
+	if err := p.policies.ensure(ctx, plan.policies...); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	pod, err := p.claim(ctx, plan, spec)
+	if pod == nil && err == nil {
+		cold := p.newPod(plan, spec.Class.Spec.Lease.Value())
+		cold.Annotations[annotationTags] = string(encode(spec.Tags))
+		pod, err = p.create(ctx, cold)
+	}
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	return p.key.unlock(pod.box), nil
+}
+
+func (p *Provider) create(ctx context.Context, pod *corev1.Pod) (*facts, error) {
+	made, err := p.pods.Create(ctx, pod, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("create a Pod in namespace %q: %w", p.options.Namespace, refusal(err))
+	}
+	f := factsOf(made)
+	p.view.wrote(f)
+	return f, nil
+}
+
+// refusal gives an error of the API server its kind, where it has one.
+func refusal(err error) error {
+	switch {
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
+		// The message starts with the Pod's name, which is new on each try and would keep the status changing.
+		_, detail, _ := strings.Cut(err.Error(), "forbidden: ")
+		return fmt.Errorf("%w: %s", sandbox.ErrQuota, detail)
+	case apierrors.IsInvalid(err):
+		_, detail, _ := strings.Cut(err.Error(), "invalid: ")
+		return fmt.Errorf("%w: %s", sandbox.ErrRejected, detail)
+	case apierrors.IsTooManyRequests(err):
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		return &sandbox.ThrottledError{RetryAfter: time.Duration(seconds) * time.Second}
+	}
+	return err
+}
+
+func (p *Provider) Get(ctx context.Context, id string) (sandbox.Sandbox, error) {
+	pod, err := p.find(ctx, id)
+	switch {
+	case err != nil:
+		return sandbox.Sandbox{}, err
+	case pod == nil || pod.warm():
+		return sandbox.Sandbox{}, sandbox.ErrGone
+	case pod.endedBy(time.Now()):
+		return sandbox.Sandbox{}, fmt.Errorf("%w: Pod %s has ended: %s", sandbox.ErrGone, id, pod.ending)
+	}
+	return p.key.unlock(pod.box), nil
+}
+
+// find returns nil if there is no such sandbox Pod. It believes the cache only when that shows a live sandbox.
+func (p *Provider) find(ctx context.Context, id string) (*facts, error) {
+	if pod := p.view.confirmed(id); pod != nil && !pod.warm() && !pod.endedBy(time.Now()) {
+		return pod, nil
+	}
+	if !namePattern.MatchString(id) {
+		return nil, nil
+	}
+	pod, err := p.pods.Get(ctx, id, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read Pod %s: %w", id, err)
+	}
+	return factsOf(pod), nil
+}
+
+// live is find for the methods that need a sandbox, and may not be the ones to say that it is gone.
+func (p *Provider) live(ctx context.Context, id string) (*facts, error) {
+	pod, err := p.find(ctx, id)
+	if err == nil && (pod == nil || pod.warm() || pod.endedBy(time.Now())) {
+		return nil, fmt.Errorf("Pod %s is not running", id)
+	}
+	return pod, err
+}
+
+// List answers from the watch. It includes the Pods that are starting.
+func (p *Provider) List(_ context.Context, tags sandbox.Tags) ([]sandbox.Sandbox, error) {
+	var boxes []sandbox.Sandbox
+	now := time.Now()
+	for _, pod := range p.view.all() {
+		if pod.box.Tags != nil && pod.box.Tags.Contain(tags) && !pod.endedBy(now) {
+			boxes = append(boxes, pod.box)
+		}
+	}
+	return boxes, nil
+}
+
+func (p *Provider) Renew(ctx context.Context, id string, lease time.Duration) error {
+	pod, err := p.live(ctx, id)
+	if err != nil || pod.box.State == sandbox.Starting {
+		return err
+	}
+	return p.agent(pod).Lease(ctx, lease)
+}
+
+func (p *Provider) Pause(context.Context, string) error {
+	return fmt.Errorf("%w: a Pod cannot be paused", sandbox.ErrRejected)
+}
+
+// Connect hands the agent the session's settings. Until the agent answers, the sandbox is Starting.
+func (p *Provider) Connect(ctx context.Context, id string, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	pod, err := p.live(ctx, id)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	box := p.key.unlock(pod.box)
+	if box.State == sandbox.Starting {
+		return box, p.abandonIfOutdated(ctx, pod, spec.Class)
+	}
+	err = p.configure(ctx, pod, spec)
+	if errors.Is(err, envd.ErrUnavailable) && time.Since(pod.runningSince) < listenGrace {
+		box.State = sandbox.Starting
+		return box, nil
+	} else if err != nil {
+		return sandbox.Sandbox{}, fmt.Errorf("Pod %s: %w", id, err)
+	}
+	return box, nil
+}
+
+func (p *Provider) configure(ctx context.Context, pod *facts, spec sandbox.Spec) error {
+	return p.agent(pod).Init(ctx, envd.Settings{
+		Env: spec.Env, User: spec.Class.Spec.User, Lease: spec.Class.Spec.Lease.Value(),
+		TrafficAccessToken: p.key.unlock(pod.box).TrafficToken,
+	})
+}
+
+// abandonIfOutdated deletes a Pod that cannot start once its class has changed, so that mending
+// the class mends the session. Such a Pod never ran, and holds no work.
+func (p *Provider) abandonIfOutdated(ctx context.Context, pod *facts, class *v1alpha1.SandboxClass) error {
+	if pod.box.Hindrance == "" {
+		return nil
+	}
+	plan, err := newBlueprint(class, p.options)
+	if err != nil || plan.shape == pod.shape {
+		return err
+	}
+	return p.remove(ctx, pod, &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion})
+}
+
+// Restrict moves the Pod under another egress policy.
+func (p *Provider) Restrict(ctx context.Context, id string, egress v1alpha1.Egress) error {
+	policy, err := egressPolicy(egress, p.options)
+	if err != nil {
+		return err
+	}
+	if _, err := p.live(ctx, id); err != nil {
+		return err
+	}
+	if err := p.policies.ensure(ctx, policy); err != nil {
+		return err
+	}
+	patch := map[string]any{"metadata": map[string]any{"labels": map[string]string{labelEgress: policy.Spec.PodSelector.MatchLabels[labelEgress]}}}
+	if _, err := p.pods.Patch(ctx, id, types.MergePatchType, encode(patch), metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("change the egress rule of Pod %s: %w", id, err)
+	}
+	return nil
+}
+
+func (p *Provider) Delete(ctx context.Context, id string) error {
+	pod, err := p.find(ctx, id)
+	if err != nil || pod == nil || pod.terminating {
+		return err
+	}
+	return p.remove(ctx, pod, nil)
+}
+
+// remove leaves a Pod alone if it no longer meets the preconditions.
+func (p *Provider) remove(ctx context.Context, pod *facts, preconditions *metav1.Preconditions) error {
+	err := p.pods.Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: preconditions})
+	if err != nil && !apierrors.IsNotFound(err) {
+		p.view.forget(pod.Name)
+		if apierrors.IsConflict(err) {
+			return nil
+		}
+		return fmt.Errorf("delete Pod %s: %w", pod.Name, err)
+	}
+	deleted := *pod
+	deleted.terminating, deleted.ending, deleted.endsAt = true, "it is being deleted", time.Time{}
+	p.view.wrote(&deleted)
+	return nil
+}
