@@ -42,7 +42,7 @@ var _ = Describe("A command", func() {
 	})
 
 	It("loses none of a long output", func(ctx SpecContext) {
-		Expect(len(f.sh(ctx, `head -c 5000000 /dev/zero`))).To(Equal(5_000_000))
+		Expect(f.sh(ctx, `head -c 5000000 /dev/zero`)).To(HaveLen(5_000_000))
 	})
 
 	It("exits with 127 if the program is missing, and does not start in a missing directory", func(ctx SpecContext) {

@@ -67,7 +67,7 @@ func (u *upload) storeParts(parts *multipart.Reader) error {
 	seen := map[string]bool{}
 	for {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped io.EOF is a body that was cut short.
+		if err == io.EOF { // a wrapped io.EOF is a body that was cut short.
 			return nil
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package local_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -37,6 +38,17 @@ var _ = Describe("The proxy", func() {
 		Expect(get(server.URL+"/health", map[string]string{"Host": "70000-" + b.SandboxID + ".localhost"})).To(withStatus(400))
 		Expect(b.Init(ctx, envd.Settings{})).To(MatchError(ContainSubstring("404")))
 		Expect(get(server.URL, map[string]string{"Host": portOf(server.URL) + "-" + b.SandboxID + ".localhost"})).To(withStatus(508))
+	})
+
+	It("announces that it hangs up on an upload that was refused half way", func() {
+		b := create(server, nil)
+		req, err := http.NewRequest("POST", server.URL+"/files?path=/f", bytes.NewReader(make([]byte, 32<<20)))
+		Expect(err).NotTo(HaveOccurred())
+		req.Host = b.Host
+		resp, err := http.DefaultClient.Do(req)
+		Expect(err).NotTo(HaveOccurred())
+		defer resp.Body.Close()
+		Expect(resp).To(And(HaveHTTPStatus(401), HaveField("Close", true)))
 	})
 
 	It("reaches a port in a sandbox without a network, given the traffic token", Label(anyUser), func(ctx SpecContext) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"sync"
+	"sync/atomic"
 )
 
 // Forward streams r, which may be a WebSocket, to address and its answer back. The Host header stays.
@@ -13,19 +14,48 @@ import (
 func Forward(w http.ResponseWriter, r *http.Request, via http.RoundTripper, address string, refusal func(error) error) {
 	// Otherwise the answer's first byte closes a request body that the transport is still reading.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	defer func() { _ = r.Body.Close() }()
+	body := &countedBody{ReadCloser: r.Body}
+	defer func() { _ = body.Close() }()
+	// In full duplex the server drops a connection with an unread body unannounced, which would fail
+	// the client's next request.
+	announceClose := func() {
+		if !body.ended.Load() && body.read.Load() != r.ContentLength {
+			w.Header().Set("Connection", "close")
+		}
+	}
 
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "http", address
 			p.Out.URL.RawQuery = p.In.URL.RawQuery
+			if p.Out.Body != nil {
+				p.Out.Body = io.NopCloser(body)
+			}
 		},
-		Transport:    via,
-		BufferPool:   buffers,
-		ErrorLog:     quiet,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { WriteError(w, refusal(err)) },
+		Transport:      via,
+		BufferPool:     buffers,
+		ErrorLog:       quiet,
+		ModifyResponse: func(*http.Response) error { announceClose(); return nil },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			announceClose()
+			WriteError(w, refusal(err))
+		},
 	}
 	proxy.ServeHTTP(w, r)
+}
+
+// countedBody shows how far the transport has read.
+type countedBody struct {
+	io.ReadCloser
+	read  atomic.Int64
+	ended atomic.Bool
+}
+
+func (b *countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.read.Add(int64(n))
+	b.ended.Store(err == io.EOF)
+	return n, err
 }
 
 // Streams are cut as a matter of course, and the client is the one to hear of it.
