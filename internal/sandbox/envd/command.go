@@ -54,7 +54,7 @@ func (cmd Command) request() *processpb.StartRequest {
 		req.Tag = &cmd.Tag
 	}
 	if cmd.PTY != nil {
-		req.Pty = cmd.PTY.message()
+		req.Pty, req.Stdin = cmd.PTY.message(), nil // a terminal always takes input
 	}
 	return req
 }
