@@ -1,0 +1,87 @@
+package bucket_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/bucket"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
+)
+
+func TestBucket(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "bucket")
+}
+
+type secret map[string][]byte
+
+func (s secret) Secret(context.Context, string) (map[string][]byte, error) { return s, nil }
+
+var loopback = v1alpha1.Sources{AllowedCIDRs: []string{"127.0.0.0/8"}}
+
+var _ = Describe("A bucket on a real server", Ordered, func() {
+	var server *s3test.Server
+	var spec v1alpha1.S3Bucket
+	BeforeAll(func() {
+		server = s3test.Start(GinkgoTB())
+		spec = server.Spec(server.NewBucket(), "s3")
+		server.Put(spec.Bucket, "a", []byte("hello"))
+	})
+	stat := func(spec v1alpha1.S3Bucket, sources v1alpha1.Sources, data secret, key string) error {
+		b, err := bucket.Open(context.Background(), spec, sources, data)
+		if err == nil {
+			_, err = b.Client.StatObject(context.Background(), b.Name, key, minio.StatObjectOptions{})
+		}
+		return bucket.Explain(err)
+	}
+
+	It("takes credentials that end in a newline, and an endpoint that ends in a slash", func() {
+		typed, data := spec, server.SecretData()
+		typed.Endpoint += "/"
+		for key := range data {
+			data[key] = append(data[key], '\n')
+		}
+		Expect(stat(typed, loopback, data, "a")).To(Succeed())
+		Expect(problem.Reason(stat(typed, loopback, data, "b"))).To(Equal(v1alpha1.ReasonSourceNotFound))
+	})
+
+	It("never uses the operator's identity", func() {
+		GinkgoT().Setenv("AWS_ACCESS_KEY_ID", server.AccessKey)
+		GinkgoT().Setenv("AWS_SECRET_ACCESS_KEY", server.SecretKey)
+		anonymous := spec
+		anonymous.SecretRef = nil
+		Expect(stat(anonymous, loopback, nil, "a")).To(MatchError(ContainSubstring("AccessDenied")))
+	})
+
+	It("obeys the guard, for an address and for a name", func() {
+		named := spec
+		named.Endpoint = strings.Replace(spec.Endpoint, "127.0.0.1", "localhost", 1)
+		for _, spec := range []v1alpha1.S3Bucket{spec, named} {
+			Expect(problem.Reason(stat(spec, v1alpha1.Sources{}, server.SecretData(), "a"))).To(Equal(v1alpha1.ReasonSourceNotAllowed))
+		}
+	})
+
+	It("names the key that a Secret lacks", func() {
+		Expect(stat(spec, loopback, secret{"AWS_ACCESS_KEY_ID": []byte("a")}, "a")).To(MatchError(ContainSubstring("AWS_SECRET_ACCESS_KEY")))
+	})
+})
+
+var _ = Describe("An endpoint", func() {
+	It("is HTTPS without a scheme", func(ctx context.Context) {
+		b, err := bucket.Open(ctx, v1alpha1.S3Bucket{Endpoint: "s3.example.com:9000", Bucket: "b"}, loopback, nil)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(b.Client.EndpointURL().String()).To(Equal("https://s3.example.com:9000"))
+	})
+
+	It("is refused with a path", func(ctx context.Context) {
+		_, err := bucket.Open(ctx, v1alpha1.S3Bucket{Endpoint: "https://s3.example.com/b", Bucket: "b"}, loopback, nil)
+		Expect(err).To(MatchError(ContainSubstring("without the bucket")))
+	})
+})
