@@ -34,7 +34,9 @@ type CreateRequest struct {
 	Metadata   map[string]string `json:"metadata,omitempty"`
 	EnvVars    map[string]string `json:"envVars,omitempty"`
 	Secure     bool              `json:"secure"`
-	Network    struct {
+	// AllowInternetAccess is sent only as false, which denies what Network does not allow.
+	AllowInternetAccess *bool `json:"allow_internet_access,omitempty"`
+	Network             struct {
 		Egress
 		AllowPublicTraffic bool `json:"allowPublicTraffic"`
 	} `json:"network"`
@@ -61,7 +63,9 @@ func NewCreateRequest(spec sandbox.Spec) CreateRequest {
 		EnvVars:    spec.Env,
 		Secure:     true,
 	}
-	request.Network.Egress = EgressOf(class.Egress)
+	if class.Egress.Mode == v1alpha1.EgressRestricted {
+		request.AllowInternetAccess, request.Network.Egress = new(false), EgressOf(class.Egress)
+	}
 	return request
 }
 

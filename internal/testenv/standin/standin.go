@@ -1,0 +1,89 @@
+// Package standin imitates CubeSandbox for tests: a handler with Cube's documented quirks, in front of
+// real local sandboxes. It was written from Cube's source and docs, and shares no code with our client.
+package standin
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"sync"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/agent"
+	"github.com/sessionsandbox/sessionsandbox/internal/agent/rest"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/localtest"
+)
+
+// Release is a state of Cube's development.
+type Release int
+
+const (
+	// Later has an idle timeout, a traffic token that only a create returns, and no delete while paused.
+	Later Release = iota
+	// May, of 2026, has no timeout, token or environment, and says 500 where Later says 404.
+	May
+)
+
+// Domain is where the stand-in's sandboxes are addressed.
+const Domain = "cube.test"
+
+// Cube is a running stand-in.
+type Cube struct {
+	// URL serves both planes.
+	URL    string
+	APIKey string
+	// Local holds the sandboxes.
+	Local *localtest.Server
+
+	release Release
+	secrets sync.Map // sandbox ID to secrets
+}
+
+// secrets is what the stand-in knows of a sandbox and never shows again.
+type secrets struct {
+	accessToken, trafficToken string
+	// guarded is true when callers must send trafficToken.
+	guarded     bool
+	idleSeconds int
+}
+
+// StartCube starts a stand-in, which ends with the test.
+func StartCube(t localtest.T, release Release) *Cube {
+	t.Helper()
+	c := &Cube{Local: localtest.Start(t), release: release}
+	api := c.routes()
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, id := agent.SplitHost(r.Host); id != "" { // the routing headers are not read
+			c.proxy(w, r, id)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(func() {
+		front.CloseClientConnections()
+		front.Close()
+	})
+	c.URL, c.APIKey = front.URL, c.Local.APIKey
+	return c
+}
+
+func (c *Cube) proxy(w http.ResponseWriter, r *http.Request, id string) {
+	value, _ := c.secrets.Load(id)
+	known, _ := value.(secrets)
+	_, err := c.call(http.MethodGet, "/sandboxes/"+id, nil)
+	switch {
+	case err != nil && c.release == May:
+		w.Header().Set("X-Cube-Retcode", "310500")
+		w.WriteHeader(http.StatusInternalServerError)
+	case err != nil:
+		rest.WriteError(w, rest.Errorf(http.StatusGone, "the sandbox was killed"))
+	case known.guarded && r.Header.Get(envd.HeaderTrafficToken) != known.trafficToken:
+		http.NotFound(w, r)
+	default:
+		if c.release == Later { // traffic resets the idle time
+			_, _ = c.call(http.MethodPost, "/sandboxes/"+id+"/timeout", object{"timeout": known.idleSeconds})
+		}
+		r.Header.Set(envd.HeaderAccessToken, known.accessToken)
+		r.Header.Set(envd.HeaderTrafficToken, known.trafficToken)
+		c.Local.ServeHTTP(w, r)
+	}
+}
