@@ -1,0 +1,192 @@
+// Package outputs copies a run's files and logs from a sandbox to a bucket, and writes a manifest last.
+// It does not know how the run ended up in that sandbox, nor what to do if this fails.
+package outputs
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/bucket"
+	"github.com/sessionsandbox/sessionsandbox/internal/command"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/tree"
+)
+
+const formatVersion = 1
+
+var collections = semaphore.NewWeighted(6)
+
+// Manifest is the content of manifest.json.
+type Manifest struct {
+	Version  int                `json:"version"`
+	Run      string             `json:"run"`
+	Result   v1alpha1.RunResult `json:"result"`
+	ExitCode *int32             `json:"exitCode,omitempty"`
+	Files    []File             `json:"files"`
+	Logs     []File             `json:"logs"`
+	Skipped  []Skipped          `json:"skipped,omitempty"`
+	// Error says why no file was stored.
+	Error string `json:"error,omitempty"`
+}
+
+// File is a stored object.
+type File struct {
+	// Path is relative to outputs.path; for a log it is stdout or stderr.
+	Path   string `json:"path"`
+	Key    string `json:"key"`
+	Bytes  int64  `json:"bytes"`
+	SHA256 string `json:"sha256"`
+	// Truncated marks a log that reached its limit.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// Skipped is something that was not stored.
+type Skipped struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+// Request names a run that has outputs in its spec, and its sandbox.
+type Request struct {
+	Run     *v1alpha1.SandboxRun
+	Class   *v1alpha1.SandboxClass
+	Sandbox *envd.Client
+	Objects bucket.Secrets
+}
+
+// Check refuses, without any traffic, outputs that could not be collected. It needs no sandbox.
+func Check(ctx context.Context, r Request) error {
+	_, _, err := r.open(ctx)
+	return err
+}
+
+func (r Request) open(ctx context.Context) (dir string, to *bucket.Bucket, err error) {
+	spec := r.Run.Spec.Outputs
+	dir = sandbox.Absolute(sandbox.WorkspaceDir, spec.Path)
+	if !collectable(sandbox.WorkspaceDir, dir) {
+		return "", nil, problem.New(v1alpha1.ReasonPathNotAllowed,
+			"outputs.path %q must lie under %s, and outside %s", spec.Path, sandbox.WorkspaceDir, sandbox.StateDir)
+	}
+	if to, err = bucket.Open(ctx, spec.S3.S3Bucket, r.Class.Spec.Sources, r.Objects); err != nil {
+		return "", nil, fmt.Errorf("outputs.s3: %w", err)
+	}
+	return dir, to, nil
+}
+
+func collectable(workspace, dir string) bool {
+	return dir == path.Clean(dir) && sandbox.Within(workspace, dir) && !sandbox.Within(statePath(workspace), dir) && !strings.ContainsRune(dir, 0)
+}
+
+func statePath(workspace string) string { return path.Join(workspace, path.Base(sandbox.StateDir)) }
+
+// Collect stores the outputs of a run that has a result. It may be repeated.
+//
+// A status means that the manifest is stored and another try would not help. It comes with an error if the
+// files were refused; the logs are stored all the same.
+func Collect(ctx context.Context, r Request) (*v1alpha1.OutputsStatus, error) {
+	dir, to, err := r.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := collections.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer collections.Release(1)
+
+	run := r.Run
+	c := &collection{Request: r, to: to, folder: bucket.Folder(run.Spec.Outputs.S3.Prefix, run.Namespace, run.Name, string(run.UID))}
+	c.manifest = Manifest{
+		Version: formatVersion, Run: run.Namespace + "/" + run.Name, Result: run.Status.Result, ExitCode: run.Status.ExitCode, Files: []File{},
+	}
+	refusal, err := c.storeFiles(ctx, dir)
+	if err == nil {
+		err = c.storeLogs(ctx)
+	}
+	var status *v1alpha1.OutputsStatus
+	if err == nil {
+		status, err = c.storeManifest(ctx, refusal)
+	}
+	if err != nil {
+		return nil, problem.New(v1alpha1.ReasonOutputsFailed, "storing the outputs in bucket %q: %w", to.Name, err)
+	}
+	return status, refusal
+}
+
+type collection struct {
+	Request
+	to       *bucket.Bucket
+	folder   string
+	manifest Manifest
+}
+
+func (c *collection) skip(name, reason string) {
+	c.manifest.Skipped = append(c.manifest.Skipped, Skipped{Path: name, Reason: reason})
+}
+
+func (c *collection) storeFiles(ctx context.Context, dir string) (refusal, err error) {
+	resolved, err := tree.Resolve(ctx, c.Sandbox, sandbox.WorkspaceDir, dir)
+	if err != nil {
+		return nil, err
+	}
+	workspace, root := resolved[0], resolved[1]
+	switch {
+	case root == "":
+		c.skip(".", "outputs.path is missing or is not a directory")
+		return nil, nil
+	case workspace == "" || !collectable(workspace, root):
+		return problem.New(v1alpha1.ReasonPathNotAllowed, "outputs.path %q leads through a link to %.200q, so no file was stored", dir, root), nil
+	}
+	query := tree.Query{Roots: []string{root}, Prune: []string{"-path", statePath(workspace)}, Limits: tree.LimitsOf(c.Class)}
+	files, err := c.store(ctx, query, func(name string) string { return c.folder + "files/" + name })
+	if errors.Is(err, tree.ErrTooLarge) {
+		return problem.New(v1alpha1.ReasonOutputsTooLarge, "the outputs are %w; they are still in the sandbox", err), nil
+	}
+	c.manifest.Files = files
+	return nil, err
+}
+
+func (c *collection) storeLogs(ctx context.Context) (err error) {
+	dir := command.RunDir(string(c.Run.UID))
+	c.manifest.Logs, err = c.store(ctx, tree.Query{
+		Roots:  []string{string(dir)},
+		Prune:  []string{"!", "-path", dir.Stdout(), "!", "-path", dir.Stderr(), "-o", "-type", "d"},
+		Limits: tree.Limits{Bytes: 2 * command.LogLimit, Entries: 2},
+	}, func(name string) string { return c.folder + name + ".log" })
+	if errors.Is(err, tree.ErrTooLarge) {
+		c.skip("stdout, stderr", "the logs were replaced by larger files")
+		return nil
+	}
+	for i, log := range c.manifest.Logs {
+		c.manifest.Logs[i].Truncated = log.Bytes >= command.LogLimit
+	}
+	return err
+}
+
+func (c *collection) storeManifest(ctx context.Context, refusal error) (*v1alpha1.OutputsStatus, error) {
+	if refusal != nil {
+		c.manifest.Error = refusal.Error()
+	}
+	slices.SortFunc(c.manifest.Skipped, func(a, b Skipped) int { return strings.Compare(a.Path, b.Path) })
+	status := &v1alpha1.OutputsStatus{
+		Manifest: c.folder + "manifest.json",
+		Files:    int32(len(c.manifest.Files)),
+		Skipped:  int32(len(c.manifest.Skipped)),
+	}
+	for _, file := range c.manifest.Files {
+		status.Bytes += file.Bytes
+	}
+	encoded, _ := json.MarshalIndent(c.manifest, "", "  ") // strings and numbers
+	_, err := c.to.Put(ctx, status.Manifest, "application/json", bytes.NewReader(encoded))
+	return status, err
+}

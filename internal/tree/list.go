@@ -1,0 +1,214 @@
+package tree
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+// listScript prints the time, then a record for each file that find's arguments select.
+// A record ends in "//" and a line break, which no path can hold.
+const listScript = `
+for tool in find stat xargs tar date; do command -v $tool >/dev/null || { echo "$tool is not installed" >&2; exit 127; }; done
+printf '%s//\n' "$(date +%s)"
+exec find -H "$@" -exec stat -c '%f %s %Z %i %y %z|%n//' {} +`
+
+// resolveScript prints where each directory really is, or nothing, and a NUL.
+const resolveScript = `for dir; do if cd -P "$dir" 2>/dev/null; then printf %s "$PWD"; fi; printf '\0'; done`
+
+const (
+	recordEnd      = "//\n"
+	maxRecordBytes = 8 << 10
+	// meanPathBytes bounds the memory that names take: 100,000 paths of 4 KiB would fill an operator.
+	meanPathBytes = 512
+)
+
+// ErrTooLarge means that a tree exceeds its limits.
+var ErrTooLarge = errors.New("over the limit")
+
+// Limits bounds a tree.
+type Limits struct {
+	Bytes   int64
+	Entries int
+}
+
+// LimitsOf returns what a class allows a checkpoint, and a run's outputs.
+func LimitsOf(class *v1alpha1.SandboxClass) Limits {
+	return Limits{Bytes: class.Spec.Limits.InputBytes.Value(), Entries: int(class.Spec.Limits.InputEntries)}
+}
+
+// Tally counts entries against limits.
+type Tally struct {
+	Limits
+	bytes, pathBytes int64
+	entries          int
+}
+
+// Add counts one entry, and fails with ErrTooLarge if it does not fit.
+func (t *Tally) Add(name string, size int64) error {
+	t.entries++
+	t.pathBytes += int64(len(name))
+	switch {
+	case size > t.Bytes-t.bytes:
+		return fmt.Errorf("%w of %s (the class's limits.inputBytes) at %.200q", ErrTooLarge, resource.NewQuantity(t.Bytes, resource.BinarySI), name)
+	case t.entries > t.Entries || t.pathBytes > int64(t.Entries)*meanPathBytes+maxRecordBytes:
+		return fmt.Errorf("%w of %d entries (the class's limits.inputEntries) at %.200q", ErrTooLarge, t.Entries, name)
+	}
+	t.bytes += size
+	return nil
+}
+
+// Kind is the type of an entry.
+type Kind int
+
+// The kinds. Special covers pipes, sockets and devices.
+const (
+	Special Kind = iota
+	File
+	Directory
+	Link
+)
+
+// Entry is one thing in a sandbox's file system.
+type Entry struct {
+	// Path is clean and absolute.
+	Path string
+	Kind Kind
+	// Size is zero for all but files.
+	Size int64
+	// Stamp changes whenever the entry does, unless it is Fresh.
+	Stamp string
+	// Fresh is true if it changed so lately that a coarse clock could miss the next change.
+	Fresh bool
+}
+
+// Query selects entries.
+type Query struct {
+	// Roots are clean, absolute directories, none within another. They are not listed themselves, and may be missing.
+	Roots []string
+	// Prune is an expression of find for what to leave out, with all below it. Nil leaves out nothing.
+	Prune []string
+	// Skip leaves out single entries, before they count against the limits. It may be nil.
+	Skip   func(path string) bool
+	Limits Limits
+}
+
+// Listing is what a query found.
+type Listing struct {
+	// Entries is sorted, so a directory comes before what it holds.
+	Entries []Entry
+	// Unreadable names the directories that the user may not look into.
+	Unreadable []string
+}
+
+// List looks at names, sizes and times only.
+func List(ctx context.Context, box *envd.Client, query Query) (Listing, error) {
+	args := append(slices.Clone(query.Roots), "-mindepth", "1")
+	if len(query.Prune) > 0 {
+		args = slices.Concat(args, []string{"("}, query.Prune, []string{")", "-prune", "-o"})
+	}
+	var listing Listing
+	end, err := pipe{script: listScript, args: args, drain: func(output io.Reader) (err error) {
+		listing.Entries, err = query.parse(output)
+		return err
+	}}.run(ctx, box)
+	if err == nil {
+		listing.Unreadable, err = end.unreadable(1)
+	}
+	return listing, err
+}
+
+func (q Query) parse(output io.Reader) ([]Entry, error) {
+	records := bufio.NewScanner(output)
+	records.Buffer(nil, maxRecordBytes)
+	records.Split(splitRecords)
+	if !records.Scan() {
+		return nil, records.Err()
+	}
+	now, _ := strconv.ParseInt(records.Text(), 10, 64) // without a clock, everything is fresh
+	var entries []Entry
+	tally := Tally{Limits: q.Limits}
+	for skipped := 0; records.Scan(); {
+		entry, ok := parseRecord(records.Text(), now)
+		if !ok || !q.holds(entry.Path) {
+			return nil, fmt.Errorf("the sandbox listed %.200q, which was not asked for", records.Text())
+		}
+		// What is skipped is bounded too, or a sandbox could list it for ever.
+		if q.Skip != nil && q.Skip(entry.Path) && skipped < 4*q.Limits.Entries+1000 {
+			skipped++
+			continue
+		}
+		if err := tally.Add(entry.Path, entry.Size); err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Path == b.Path }), records.Err()
+}
+
+func (q Query) holds(name string) bool {
+	return name == path.Clean(name) && !strings.ContainsRune(name, 0) &&
+		slices.ContainsFunc(q.Roots, func(root string) bool { return name != root && sandbox.Within(root, name) })
+}
+
+func splitRecords(data []byte, atEOF bool) (int, []byte, error) {
+	if record, _, found := bytes.Cut(data, []byte(recordEnd)); found {
+		return len(record) + len(recordEnd), record, nil
+	}
+	if atEOF && len(data) > 0 {
+		return 0, nil, errors.New("the sandbox's listing was cut short")
+	}
+	return 0, nil, nil
+}
+
+func parseRecord(record string, now int64) (Entry, bool) {
+	stamp, name, _ := strings.Cut(record, "|")
+	var mode uint32
+	var size, changed int64
+	if _, err := fmt.Sscanf(stamp, "%x %d %d", &mode, &size, &changed); err != nil || size < 0 {
+		return Entry{}, false
+	}
+	entry := Entry{Path: name, Stamp: stamp, Fresh: changed >= now-1}
+	switch mode & 0o170000 {
+	case 0o100000:
+		entry.Kind, entry.Size = File, size
+	case 0o040000:
+		entry.Kind = Directory
+	case 0o120000:
+		entry.Kind = Link
+	}
+	return entry, true
+}
+
+// Resolve returns where each directory is once links are followed, or "" for one that cannot be entered.
+func Resolve(ctx context.Context, box *envd.Client, dirs ...string) ([]string, error) {
+	var answer []byte
+	end, err := pipe{script: resolveScript, args: dirs, drain: func(output io.Reader) (err error) {
+		if answer, err = io.ReadAll(io.LimitReader(output, maxComplaintBytes)); len(answer) == maxComplaintBytes {
+			return envd.ErrTooLarge
+		}
+		return err
+	}}.run(ctx, box)
+	if err != nil {
+		return nil, err
+	}
+	resolved := strings.Split(string(answer), "\x00")
+	if end.code != 0 || len(resolved) != len(dirs)+1 {
+		return nil, end.failure()
+	}
+	return resolved[:len(dirs)], nil
+}

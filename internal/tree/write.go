@@ -1,0 +1,59 @@
+package tree
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const writeScript = `exec tar -xpof -`
+
+// Append adds an entry, named as Visit gets it, to an archive whose names are relative to /.
+func Append(archive *tar.Writer, header *tar.Header, content io.Reader) error {
+	relative := *header
+	relative.Name, relative.Format = header.Name[1:], tar.FormatGNU // the one format that takes any bytes as a name
+	switch header.Typeflag {
+	case tar.TypeDir:
+		relative.Name += "/"
+	case tar.TypeLink:
+		relative.Linkname = header.Linkname[1:]
+	}
+	if err := archive.WriteHeader(&relative); err != nil || header.Size == 0 {
+		return err
+	}
+	_, err := io.Copy(archive, content)
+	return err
+}
+
+// Write creates the entries that produce gives to its argument, replacing what is there. The caller has checked their names.
+func Write(ctx context.Context, box *envd.Client, produce func(Visit) error) error {
+	end, err := pipe{script: writeScript, feed: func(input io.Writer) error {
+		archive := tar.NewWriter(input)
+		// BusyBox gives a directory its mode at once, and then cannot fill a read-only one.
+		var closed []*tar.Header
+		err := produce(func(header *tar.Header, content io.Reader) error {
+			if header.Typeflag == tar.TypeDir && header.Mode&0o700 != 0o700 {
+				closed = append(closed, header)
+				header = new(*header)
+				header.Mode |= 0o700
+			}
+			return Append(archive, header, content)
+		})
+		if err != nil {
+			return err
+		}
+		for _, header := range slices.Backward(closed) {
+			if err := Append(archive, header, nil); err != nil {
+				return err
+			}
+		}
+		return archive.Close()
+	}}.run(ctx, box)
+	if err == nil && end.code != 0 {
+		return end.failure()
+	}
+	return err
+}
