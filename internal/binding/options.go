@@ -144,6 +144,7 @@ func newClient(config *redis.UniversalOptions) redis.UniversalClient {
 	config.ContextTimeoutEnabled = true
 	config.DialTimeout, config.ReadTimeout = patience, patience
 	config.DialerRetries, config.MaxRetries = 1, 2
+	config.PipelinePoolSize = -1 // one pool, so that reads and writes see the end of an outage together
 	config.DisableIdentity = true
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	if !config.IsClusterMode {

@@ -106,6 +106,9 @@ func (s *Store) exchange(ctx context.Context, op string, talk func(context.Conte
 	if observer := s.observer.Load(); observer != nil {
 		(*observer)(op, time.Since(start), err)
 	}
+	if _, cluster := s.client.(*redis.ClusterClient); !cluster && redis.HasErrorPrefix(err, "MOVED") {
+		return fmt.Errorf("Redis %s: %w; this is a Cluster, so start its URL with redis+cluster://", op, err)
+	}
 	if err != nil {
 		return fmt.Errorf("Redis %s: %w", op, err)
 	}
