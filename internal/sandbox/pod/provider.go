@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -55,6 +54,8 @@ type Provider struct {
 	view     *view
 	policies *policies
 	pools    pools
+	// untidy calls for a tidying ahead of its time.
+	untidy chan struct{}
 }
 
 var (
@@ -90,17 +91,14 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		key:      key,
 		policies: newPolicies(cluster.NetworkingV1().NetworkPolicies(options.Namespace), options),
 		pools:    newPools(),
+		untidy:   make(chan struct{}, 1),
 	}
 	p.view = newView(watcher.CoreV1().RESTClient(), options)
 	if err := p.view.start(ctx, p.notice); err != nil {
 		return nil, fmt.Errorf("watch the Pods in namespace %q: %w", options.Namespace, err)
 	}
 	go p.keepWarm(ctx)
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := p.tidy(ctx); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "Could not tidy the sandbox namespace", "namespace", options.Namespace)
-		}
-	}, tidyInterval)
+	go p.keepTidy(ctx)
 	return p, nil
 }
 
@@ -137,11 +135,30 @@ func (p *Provider) notice(before, after *facts) {
 			p.pools.stir(pod.class)
 		}
 	}
+	if after != nil && after.ending != "" && !after.terminating {
+		select {
+		case p.untidy <- struct{}{}:
+		default:
+		}
+	}
 	switch {
 	case after != nil && !after.warm():
 		p.options.Changed(after.Name)
 	case after == nil && !before.warm():
 		p.options.Changed(before.Name)
+	}
+}
+
+func (p *Provider) keepTidy(ctx context.Context) {
+	for ctx.Err() == nil {
+		if err := p.tidy(ctx); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Could not tidy the sandbox namespace", "namespace", p.options.Namespace)
+		}
+		select {
+		case <-ctx.Done():
+		case <-p.untidy:
+		case <-time.After(tidyInterval):
+		}
 	}
 }
 

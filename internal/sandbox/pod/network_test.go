@@ -1,0 +1,109 @@
+package pod_test
+
+import (
+	"net/netip"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+// fence adds up the policies that select a Pod, as a network plugin does.
+func (w *world) fence(id string) (sum networkingv1.NetworkPolicySpec) {
+	GinkgoHelper()
+	for _, policy := range w.policies() {
+		if labels.SelectorFromSet(policy.Spec.PodSelector.MatchLabels).Matches(labels.Set(w.pod(id).Labels)) {
+			sum.PolicyTypes = append(sum.PolicyTypes, policy.Spec.PolicyTypes...)
+			sum.Ingress, sum.Egress = append(sum.Ingress, policy.Spec.Ingress...), append(sum.Egress, policy.Spec.Egress...)
+		}
+	}
+	Expect(sum.PolicyTypes).To(ContainElements(networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress))
+	return sum
+}
+
+// allowed returns the addresses that the egress rules of fence let through. It dials nothing.
+func allowed(fence networkingv1.NetworkPolicySpec, addresses ...string) []string {
+	return slices.DeleteFunc(addresses, func(address string) bool {
+		holds := func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(netip.MustParseAddr(address)) }
+		return !slices.ContainsFunc(fence.Egress, func(rule networkingv1.NetworkPolicyEgressRule) bool {
+			return len(rule.To) == 0 || slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool {
+				return peer.IPBlock != nil && holds(peer.IPBlock.CIDR) && !slices.ContainsFunc(peer.IPBlock.Except, holds)
+			})
+		})
+	})
+}
+
+func restricted(allow ...string) v1alpha1.Egress {
+	return v1alpha1.Egress{Mode: v1alpha1.EgressRestricted, Allow: allow}
+}
+
+var _ = Describe("The NetworkPolicies", func() {
+	var w *world
+	BeforeEach(func() { w = newWorld() })
+
+	It("open the internet, but no private or link-local range, and admit only the operator", func() {
+		fence := w.fence(w.create(w.spec()).ID)
+		Expect(allowed(fence, "192.0.2.1", "2001:db8::1", "10.96.0.1", "172.20.0.1", "192.168.1.1", "100.64.0.1", "169.254.1.1", "fd00::1")).
+			To(ConsistOf("192.0.2.1", "2001:db8::1"))
+		Expect(fence.Ingress).To(ConsistOf(And(
+			HaveField("From", ConsistOf(HaveField("NamespaceSelector.MatchLabels", ContainElement(w.options.OperatorNamespace)))),
+			HaveField("Ports", ConsistOf(HaveField("Port.IntVal", BeEquivalentTo(49983)))))))
+	})
+
+	It("carry a restricted rule, which stays with the Pod until it is replaced", func() {
+		w.class.Spec.Egress = restricted("10.2.3.4/16", "192.0.2.7")
+		id := w.create(w.spec()).ID
+		w.class.Spec.Egress = v1alpha1.Egress{}
+		Expect(w.keep()).Error().To(Succeed())
+		Expect(allowed(w.fence(id), "10.2.9.9", "10.3.0.1", "192.0.2.7", "192.0.2.8")).To(ConsistOf("10.2.9.9", "192.0.2.7"))
+
+		Expect(w.Restrict(w.ctx, id, restricted())).To(Succeed())
+		Expect(w.fence(id).Egress).To(BeEmpty())
+	})
+
+	It("cannot carry a domain, so nothing is made", func() {
+		w.class.Spec.Egress = restricted("example.com")
+		Expect(w.Create(w.ctx, w.spec())).Error().To(MatchError(sandbox.ErrRejected))
+		Expect(w.podNames()).To(BeEmpty())
+	})
+
+	It("follow the class's peers, also for Pods that exist", func() {
+		id := w.create(w.spec()).ID
+		peer := func(app string) networkingv1.NetworkPolicyPeer {
+			return networkingv1.NetworkPolicyPeer{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}}
+		}
+		w.class.Spec.Pod = &v1alpha1.PodSettings{
+			IngressFrom: []networkingv1.NetworkPolicyPeer{peer("chat")}, EgressTo: []networkingv1.NetworkPolicyPeer{peer("storage")},
+		}
+		Expect(w.keep()).Error().To(Succeed())
+		Expect(w.fence(id).Ingress).To(ConsistOf(HaveField("From", ContainElement(peer("chat")))))
+		Expect(w.fence(id).Egress).To(ContainElement(HaveField("To", ConsistOf(peer("storage")))))
+	})
+
+	It("are put back when deleted, outlast their class while it has a Pod, and then go", func() {
+		kept := w.create(w.spec()).ID
+		tidy := func() { w.setStatus(w.create(w.spec()).ID, ended("Completed", 0, "", 0)) }
+		Expect(cluster.Delete(w.ctx, &w.policies()[0])).To(Succeed())
+		tidy()
+		Eventually(w.policies).Should(HaveLen(2))
+
+		w.class.Name = "podless"
+		Expect(w.keep()).Error().To(Succeed())
+		Expect(w.policies()).To(HaveLen(3))
+		w.stop()
+		w = startWorld(w.class, w.options)
+		Eventually(w.policies).Should(HaveLen(2))
+		Expect(w.fence(kept).Egress).NotTo(BeEmpty())
+
+		Expect(w.Delete(w.ctx, kept)).To(Succeed())
+		w.stop()
+		w = startWorld(w.class, w.options)
+		Eventually(w.policies).Should(BeEmpty())
+	})
+})

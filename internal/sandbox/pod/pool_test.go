@@ -1,0 +1,129 @@
+package pod_test
+
+import (
+	"sync"
+	"sync/atomic"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+)
+
+func (w *world) keep() (int32, error) { return w.KeepClass(w.ctx, w.class) }
+
+func (w *world) warmNames() []string { return w.podNames(client.HasLabels{"sessionsandbox.dev/warm"}) }
+
+// warm fills a pool of the given size.
+func (w *world) warm(size int32) map[string]*node {
+	GinkgoHelper()
+	w.class.Spec.WarmPool = &v1alpha1.WarmPool{Size: size}
+	Expect(w.keep()).To(BeZero())
+	nodes := map[string]*node{}
+	for _, name := range w.warmNames() {
+		nodes[name] = w.run(name)
+	}
+	Eventually(w.keep).Should(Equal(size))
+	return nodes
+}
+
+var _ = Describe("A warm pool", func() {
+	var w *world
+	BeforeEach(func() { w = newWorld() })
+
+	It("gives a session a running Pod with its own environment, and is refilled", func() {
+		nodes := w.warm(1)
+		Expect(w.List(w.ctx, nil)).To(BeEmpty())
+
+		spec := w.spec()
+		box := w.create(spec)
+		Expect(box.State).To(Equal(sandbox.Running))
+		Expect(nodes).To(HaveKey(box.ID))
+		Expect(w.key(box)).To(Equal(spec.Env["KEY"]))
+		Expect(w.List(w.ctx, spec.Tags)).To(ConsistOf(HaveField("ID", box.ID)))
+		Expect(w.pod(box.ID).OwnerReferences).To(BeEmpty(), "or the sandbox would go with its class")
+
+		Eventually(w.changes).WithArguments(w.class.Name).ShouldNot(BeZero())
+		Expect(w.keep()).To(BeZero())
+		Expect(w.warmNames()).To(ConsistOf(Not(Equal(box.ID))))
+	})
+
+	It("gives each Pod to one session, also between two operators, and then starts cold", func() {
+		w.warm(3)
+		rival := w.behind(&atomic.Bool{})
+		Eventually(rival.keep).Should(BeEquivalentTo(3))
+
+		boxes, specs := make([]sandbox.Sandbox, 8), make([]sandbox.Spec, 8)
+		var group sync.WaitGroup
+		for i := range boxes {
+			specs[i] = w.spec()
+			group.Go(func() {
+				defer GinkgoRecover()
+				boxes[i] = []*world{w, rival}[i%2].create(specs[i])
+			})
+		}
+		group.Wait()
+
+		var running int
+		for i, box := range boxes {
+			Expect(w.Get(w.ctx, box.ID)).To(HaveField("Tags", specs[i].Tags))
+			if box.State == sandbox.Running {
+				running++
+				Expect(w.key(box)).To(Equal(specs[i].Env["KEY"]))
+			}
+		}
+		Expect(running).To(Equal(3))
+		Expect(w.podNames()).To(HaveLen(8))
+	})
+
+	It("is neither filled twice nor robbed of a claimed Pod by a cache that lags", func() {
+		w.warm(1)
+		lagging := w.behind(&atomic.Bool{})
+		claimed := w.create(w.spec()).ID
+		Expect(lagging.DropClass(w.ctx, w.class.Name)).To(Succeed())
+		Expect(w.podNames()).To(ConsistOf(claimed))
+
+		w.class.Spec.WarmPool.Size = 3
+		Expect(lagging.keep()).Error().To(Succeed())
+		filled := w.warmNames()
+		Expect(lagging.keep()).Error().To(Succeed())
+		Expect(w.warmNames()).To(And(Not(BeEmpty()), Equal(filled)))
+	})
+
+	It("starts cold in place of a Pod whose agent has died", func() {
+		for _, n := range w.warm(1) {
+			Expect(n.Close()).To(Succeed())
+		}
+		box := w.create(w.spec())
+		Expect(box.State).To(Equal(sandbox.Starting))
+		Expect(w.podNames()).To(ConsistOf(box.ID))
+	})
+
+	It("hands out no Pod of an earlier template, and replaces them", func() {
+		old := w.warm(2)
+		w.class.Spec.Template = "image:2"
+		Expect(old).NotTo(HaveKey(w.create(w.spec()).ID))
+		Expect(w.keep()).To(BeZero())
+		Expect(w.warmNames()).To(And(HaveLen(2), HaveEach(Not(BeKeyOf(old)))))
+	})
+
+	It("shrinks, and goes with its class, leaving the sandboxes", func() {
+		w.warm(3)
+		claimed := w.create(w.spec()).ID
+		w.class.Spec.WarmPool.Size = 1
+		Expect(w.keep()).To(BeEquivalentTo(1))
+		Expect(w.warmNames()).To(HaveLen(1))
+		Expect(w.DropClass(w.ctx, w.class.Name)).To(Succeed())
+		Expect(w.podNames()).To(ConsistOf(claimed))
+	})
+
+	It("keeps its Pods alive on a lease no longer than the class's", func() {
+		w.class.Spec.Lease = "10s"
+		for name, n := range w.warm(1) {
+			Expect(w.pod(name).Spec.Containers[0].Args).To(ContainElements("--lease", "10s"))
+			Eventually(n.renewed).Should(BeNumerically(">", 1))
+		}
+	})
+})

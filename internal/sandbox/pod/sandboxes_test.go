@@ -1,0 +1,215 @@
+package pod_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/pod"
+)
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// behind returns the provider's twin, whose watch shows what exists now and nothing later.
+// While down is set, the API server cannot be reached at all.
+func (w *world) behind(down *atomic.Bool) *world {
+	options := w.options
+	options.Config = rest.CopyConfig(config)
+	options.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			switch query := r.URL.Query(); {
+			case down.Load() || query.Has("sendInitialEvents"):
+				return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody, Request: r}, nil
+			case query.Has("watch"):
+				<-r.Context().Done()
+				return nil, r.Context().Err()
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	return startWorld(w.class, options)
+}
+
+func ended(reason string, code int32, message string, ran time.Duration) corev1.PodStatus {
+	now := time.Now()
+	return containerIn(corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		Reason: reason, ExitCode: code, Message: message, StartedAt: metav1.NewTime(now.Add(-ran)), FinishedAt: metav1.NewTime(now),
+	}})
+}
+
+var _ = Describe("A sandbox Pod", func() {
+	var w *world
+	BeforeEach(func() { w = newWorld() })
+
+	It("is admitted as restricted, and shows neither its tokens nor its environment", func() {
+		spec := w.spec()
+		box := w.start(spec)
+		Expect(w.key(box)).To(Equal(spec.Env["KEY"]))
+
+		made := w.pod(box.ID)
+		Expect(made.Spec.AutomountServiceAccountToken).To(HaveValue(BeFalse()))
+		Expect(made.Spec.Containers[0].Resources.Limits).To(HaveLen(3))
+		Expect(json.Marshal(made)).NotTo(Or(
+			ContainSubstring(box.AccessToken), ContainSubstring(box.TrafficToken), ContainSubstring(spec.Env["KEY"])))
+	})
+
+	It("gets the agent from an init container, unless its image has one", func() {
+		Expect(w.pod(w.create(w.spec()).ID).Spec.InitContainers).To(ConsistOf(HaveField("Image", "operator:1")))
+
+		w.class.Spec.Pod = &v1alpha1.PodSettings{AgentPath: "/bin/agent"}
+		made := w.pod(w.create(w.spec()).ID)
+		Expect(made.Spec.InitContainers).To(BeEmpty())
+		Expect(made.Spec.Containers[0].Command).To(Equal([]string{"/bin/agent"}))
+	})
+
+	It("mounts each writable folder once", func() {
+		w.class.Spec.Workspace = v1alpha1.Workspace{AttachmentsDir: "/user//uploads/", SkillsRoot: "/workspace/skills"}
+		w.class.Spec.Pod = &v1alpha1.PodSettings{AgentPath: "/bin/agent"}
+		Expect(w.pod(w.create(w.spec()).ID).Spec.Containers[0].VolumeMounts).
+			To(ConsistOf(HaveField("MountPath", "/user/uploads"), HaveField("MountPath", "/workspace")))
+	})
+
+	It("bends the default resources to the class's own", func() {
+		w.class.Spec.Pod = &v1alpha1.PodSettings{Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("64Mi")},
+		}}
+		resources := w.pod(w.create(w.spec()).ID).Spec.Containers[0].Resources
+		Expect(resources.Limits.Cpu().String()).To(Equal("4"))
+		Expect(resources.Requests.Memory().String()).To(Equal("64Mi"))
+	})
+
+	It("takes names that are too long for labels", func() {
+		w.class.Name, w.options.ProviderName = strings.Repeat("c", 253), strings.Repeat("p", 64)
+		w = startWorld(w.class, w.options)
+		spec := w.spec()
+		Expect(w.List(w.ctx, spec.Tags)).To(BeEmpty())
+		id := w.create(spec).ID
+		Expect(w.List(w.ctx, spec.Tags)).To(ConsistOf(HaveField("ID", id)))
+	})
+
+	It("is reached again after a restart of the operator", func() {
+		spec := w.spec()
+		box := w.start(spec)
+		w.stop()
+		w = startWorld(w.class, w.options)
+		Expect(w.Connect(w.ctx, box.ID, spec)).To(Equal(box))
+		Expect(w.key(box)).To(Equal(spec.Env["KEY"]))
+	})
+
+	It("is renewed at its agent, and not before it has one", func() {
+		id := w.create(w.spec()).ID
+		Expect(w.Renew(w.ctx, id, time.Minute)).To(Succeed())
+		agent := w.run(id)
+		Eventually(func() (int, error) { return agent.renewed(), w.Renew(w.ctx, id, time.Minute) }).ShouldNot(BeZero())
+	})
+
+	It("is not gone because its agent does not answer", func() {
+		id := w.create(w.spec()).ID
+		Expect(w.run(id).Close()).To(Succeed())
+		Eventually(func() error { return w.Renew(w.ctx, id, time.Minute) }).Should(And(HaveOccurred(), Not(MatchError(sandbox.ErrGone))))
+		Expect(w.Get(w.ctx, id)).To(HaveField("State", sandbox.Running))
+	})
+
+	DescribeTable("is gone, reported and reaped when it has ended", func(status corev1.PodStatus) {
+		id := w.create(w.spec()).ID
+		Eventually(w.changes).WithArguments(id).Should(Equal(1))
+		w.setStatus(id, status)
+		Eventually(w.changes).WithArguments(id).Should(BeNumerically(">", 1))
+		Expect(w.Get(w.ctx, id)).Error().To(MatchError(sandbox.ErrGone))
+		Expect(w.List(w.ctx, nil)).To(BeEmpty())
+		Eventually(w.podNames).Should(BeEmpty())
+	},
+		Entry("evicted", corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted"}),
+		Entry("out of memory", ended("OOMKilled", 137, "", time.Second)),
+		Entry("at the end of its lease", ended("Completed", 0, "", time.Hour)),
+		Entry("by a late crash of the agent", ended("Error", 2, "panic", time.Hour)),
+	)
+
+	It("is gone while it terminates", func() {
+		made := w.pod(w.create(w.spec()).ID)
+		made.Finalizers = []string{"example.com/hold"}
+		Expect(cluster.Update(w.ctx, made)).To(Succeed())
+		Expect(cluster.Delete(w.ctx, made)).To(Succeed())
+		Eventually(func() error { _, err := w.Get(w.ctx, made.Name); return err }).Should(MatchError(sandbox.ErrGone))
+	})
+
+	DescribeTable("says why it cannot start, and gives way once its class is mended", func(status corev1.PodStatus, want string) {
+		spec := w.spec()
+		id := w.create(spec).ID
+		w.setStatus(id, status)
+		Eventually(w.Connect).WithArguments(w.ctx, id, spec).
+			Should(And(HaveField("State", sandbox.Starting), HaveField("Hindrance", ContainSubstring(want))))
+		Expect(w.podNames()).To(ConsistOf(id))
+
+		w.class.Spec.Template = "image:2"
+		Expect(w.Connect(w.ctx, id, spec)).To(HaveField("State", sandbox.Starting))
+		Expect(w.Get(w.ctx, id)).Error().To(MatchError(sandbox.ErrGone))
+	},
+		Entry("a bad image", containerIn(corev1.PodPending, corev1.ContainerState{
+			Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "not found"},
+		}), `image "image:1" (ErrImagePull): not found`),
+		Entry("no room", corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "Insufficient cpu"},
+		}}, "Insufficient cpu"),
+		Entry("an image with no shell", ended("Error", 1, "a sandbox needs /bin/sh\n", 0), "needs /bin/sh"),
+		Entry("a wrong agentPath", ended("StartError", 128, "no such file", time.Hour), "no such file"),
+	)
+
+	It("is never judged by a cache that lags", func() {
+		var down atomic.Bool
+		lagging := w.behind(&down)
+		theirs, own := w.create(w.spec()).ID, lagging.create(w.spec()).ID
+		Expect(lagging.Get(w.ctx, theirs)).To(HaveField("ID", theirs))
+		Expect(lagging.List(w.ctx, nil)).To(ConsistOf(HaveField("ID", own)))
+
+		down.Store(true)
+		Expect(lagging.Get(w.ctx, theirs)).Error().To(And(HaveOccurred(), Not(MatchError(sandbox.ErrGone))))
+		Expect(lagging.Delete(w.ctx, own)).NotTo(Succeed())
+	})
+
+	It("is listed by its own installation only, and no other Pod passes for one", func() {
+		w.create(w.spec())
+		w.options.Installation = "two"
+		Expect(startWorld(w.class, w.options).List(w.ctx, nil)).To(BeEmpty())
+
+		stranger := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.options.Namespace, Name: "web"}, Spec: w.pod(w.podNames()[0]).Spec}
+		Expect(cluster.Create(w.ctx, stranger)).To(Succeed())
+		Expect(w.Get(w.ctx, "web")).Error().To(MatchError(sandbox.ErrGone))
+		Expect(w.Delete(w.ctx, "web")).To(Succeed())
+		Expect(w.podNames()).To(ContainElement("web"))
+	})
+
+	It("waits for a full ResourceQuota, and is rejected for a setting that cannot be", func() {
+		none := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
+		quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: w.options.Namespace, Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}
+		Expect(cluster.Create(w.ctx, quota)).To(Succeed())
+		quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none}
+		Expect(cluster.Status().Update(w.ctx, quota)).To(Succeed())
+		Eventually(func() error { _, err := w.Create(w.ctx, w.spec()); return err }).Should(MatchError(sandbox.ErrQuota))
+
+		w.class.Spec.Pod = &v1alpha1.PodSettings{NodeSelector: map[string]string{"not a label": "x"}}
+		Expect(w.Create(w.ctx, w.spec())).Error().To(And(MatchError(sandbox.ErrRejected), MatchError(ContainSubstring("nodeSelector"))))
+	})
+})
+
+var _ = Describe("A new provider", func() {
+	It("names a namespace that does not exist", func(ctx context.Context) {
+		Expect(pod.New(ctx, pod.Options{Config: config, Namespace: "nowhere"})).Error().
+			To(MatchError(ContainSubstring(`namespace "nowhere" does not exist`)))
+	})
+})

@@ -1,0 +1,224 @@
+package pod_test
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/agent"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/pod"
+)
+
+func TestPod(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(30 * time.Second)
+	SetDefaultEventuallyPollingInterval(20 * time.Millisecond)
+	RunSpecs(t, "Pod provider")
+}
+
+var (
+	config  *rest.Config
+	cluster client.Client
+)
+
+var _ = BeforeSuite(func() {
+	apiServer, err := exec.LookPath("kube-apiserver")
+	Expect(err).NotTo(HaveOccurred())
+	etcd, err := exec.LookPath("etcd")
+	Expect(err).NotTo(HaveOccurred())
+	env := &envtest.Environment{ControlPlaneStartTimeout: 2 * time.Minute}
+	env.ControlPlane.GetAPIServer().Path, env.ControlPlane.Etcd = apiServer, &envtest.Etcd{Path: etcd}
+	config, err = env.Start()
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(env.Stop)
+	cluster, err = client.New(config, client.Options{})
+	Expect(err).NotTo(HaveOccurred())
+})
+
+// world is a provider in a restricted namespace of its own. The API server has no kubelet, so the test plays that part.
+type world struct {
+	*pod.Provider
+	ctx     context.Context
+	stop    context.CancelFunc
+	options pod.Options
+	class   *v1alpha1.SandboxClass
+	// changed counts the calls of Changed and PoolChanged, by their argument.
+	mu      sync.Mutex
+	changed map[string]int
+}
+
+func newWorld() *world {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "sandboxes-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}
+	Expect(cluster.Create(context.Background(), namespace)).To(Succeed())
+	class := &v1alpha1.SandboxClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "default", UID: "class-uid"},
+		Spec: v1alpha1.SandboxClassSpec{
+			Template: "image:1", User: "user", Lease: "30m",
+			Workspace: v1alpha1.Workspace{AttachmentsDir: "/workspace/input", SkillsRoot: "/opt/skills"},
+		},
+	}
+	return startWorld(class, pod.Options{
+		Config: config, Namespace: namespace.Name, OperatorNamespace: "default",
+		Installation: "one", ProviderName: "pods", AgentImage: "operator:1",
+	})
+}
+
+func startWorld(class *v1alpha1.SandboxClass, options pod.Options) *world {
+	GinkgoHelper()
+	w := &world{class: class, changed: map[string]int{}}
+	w.ctx, w.stop = context.WithCancel(context.Background())
+	DeferCleanup(w.stop)
+	options.Changed = func(name string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.changed[name]++
+	}
+	options.PoolChanged = options.Changed
+	var err error
+	w.options = options
+	w.Provider, err = pod.New(w.ctx, options)
+	Expect(err).NotTo(HaveOccurred())
+	return w
+}
+
+func (w *world) changes(name string) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.changed[name]
+}
+
+func (w *world) spec() sandbox.Spec {
+	return sandbox.Spec{
+		Class: w.class,
+		Tags:  sandbox.Tags{sandbox.TagOwner: rand.Text(), sandbox.TagSession: strings.Repeat("long.", 60)},
+		Env:   map[string]string{"KEY": rand.Text()},
+	}
+}
+
+func (w *world) create(spec sandbox.Spec) sandbox.Sandbox {
+	GinkgoHelper()
+	box, err := w.Create(w.ctx, spec)
+	Expect(err).NotTo(HaveOccurred())
+	return box
+}
+
+// start makes a sandbox and brings it up.
+func (w *world) start(spec sandbox.Spec) (box sandbox.Sandbox) {
+	GinkgoHelper()
+	id := w.create(spec).ID
+	w.run(id)
+	Eventually(func() (_ sandbox.State, err error) {
+		box, err = w.Connect(w.ctx, id, spec)
+		return box.State, err
+	}).Should(Equal(sandbox.Running))
+	return box
+}
+
+func (w *world) pod(name string) *corev1.Pod {
+	GinkgoHelper()
+	p := &corev1.Pod{}
+	Expect(cluster.Get(context.Background(), client.ObjectKey{Namespace: w.options.Namespace, Name: name}, p)).To(Succeed())
+	return p
+}
+
+func (w *world) podNames(filters ...client.ListOption) []string {
+	GinkgoHelper()
+	list := &corev1.PodList{}
+	Expect(cluster.List(context.Background(), list, append(filters, client.InNamespace(w.options.Namespace))...)).To(Succeed())
+	var names []string
+	for _, p := range list.Items {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+func (w *world) policies() []networkingv1.NetworkPolicy {
+	GinkgoHelper()
+	list := &networkingv1.NetworkPolicyList{}
+	Expect(cluster.List(context.Background(), list, client.InNamespace(w.options.Namespace))).To(Succeed())
+	return list.Items
+}
+
+func (w *world) setStatus(name string, status corev1.PodStatus) {
+	GinkgoHelper()
+	p := w.pod(name)
+	status.QOSClass = p.Status.QOSClass
+	p.Status = status
+	Expect(cluster.Status().Update(context.Background(), p)).To(Succeed())
+}
+
+func containerIn(phase corev1.PodPhase, state corev1.ContainerState) corev1.PodStatus {
+	return corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: "sandbox", Image: "image:1", State: state}}}
+}
+
+// node is a real agent on a loopback address of its own.
+type node struct {
+	*http.Server
+	mu       sync.Mutex
+	renewals int
+}
+
+func (n *node) renewed() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.renewals
+}
+
+// run starts the agent that a Pod asks for, and reports the Pod as running.
+func (w *world) run(name string) *node {
+	GinkgoHelper()
+	digest, err := hex.DecodeString(w.pod(name).Spec.Containers[0].Args[2])
+	Expect(err).NotTo(HaveOccurred())
+	ip := fmt.Sprintf("127.%d.%d.%d", 1+mathrand.N(250), mathrand.N(250), 1+mathrand.N(250))
+	listener, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(envd.Port)))
+	Expect(err).NotTo(HaveOccurred())
+	handler, n := agent.New(agent.Options{TokenSHA256: digest, Home: os.TempDir()}), &node{}
+	n.Server = &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lease" {
+			n.mu.Lock()
+			n.renewals++
+			n.mu.Unlock()
+		}
+		handler.ServeHTTP(w, r)
+	})}
+	go func() { _ = n.Serve(listener) }()
+	DeferCleanup(n.Close)
+
+	status := containerIn(corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}})
+	status.PodIP = ip
+	w.setStatus(name, status)
+	return n
+}
+
+// key reads the variable KEY from inside a sandbox.
+func (w *world) key(box sandbox.Sandbox) string {
+	GinkgoHelper()
+	result, err := envd.New(w.Endpoint(box, envd.Port)).Run(w.ctx, envd.Script(`printf %s "$KEY"`))
+	Expect(err).NotTo(HaveOccurred())
+	return string(result.Stdout)
+}
