@@ -2,6 +2,7 @@ package binding
 
 import (
 	"fmt"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -46,6 +47,9 @@ var _ = Describe("A Redis URL", func() {
 })
 
 var _ = Describe("Redis as people run it", func() {
+	// rights is the ACL rule of docs/redis.md.
+	const rights = "on >s3cret ~weknora:sandbox:session:* +ping +select +get +set +del +hget +scan +rename +pexpire +eval +evalsha"
+
 	// exercise sends every command that the store has.
 	exercise := func(s *Store) {
 		GinkgoHelper()
@@ -64,8 +68,7 @@ var _ = Describe("Redis as people run it", func() {
 	}
 
 	It("serves an ACL user with the documented rights and a password from a Secret", func() {
-		server := redistest.Start(GinkgoTB(), "user default off",
-			"user operator on >s3cret ~weknora:sandbox:session:* +ping +select +get +set +del +hget +scan +rename +pexpire +eval +evalsha")
+		server := redistest.Start(GinkgoTB(), "user default off", "user operator "+rights)
 		exercise(open(Options{URL: "redis://operator:outdated@" + server.Addr + "/2", Password: "s3cret\n"}))
 		Expect(open(Options{URL: "redis://operator:wr0ng@" + server.Addr}).Read(ctx, chat)).
 			Error().To(MatchError(And(ContainSubstring("WRONGPASS"), Not(ContainSubstring("wr0ng")))))
@@ -94,7 +97,10 @@ var _ = Describe("Redis as people run it", func() {
 
 	It("covers every master of a Cluster, and fails a scan that cannot", func() {
 		nodes := redistest.StartCluster(GinkgoTB())
-		s := open(Options{URL: "redis+cluster://" + nodes[0].Addr})
+		for _, node := range nodes {
+			Expect(node.Client.ACLSetUser(ctx, "operator", strings.Fields(rights+" +cluster|slots +command +asking")...).Err()).To(Succeed())
+		}
+		s := open(Options{URL: "redis+cluster://operator:s3cret@" + nodes[0].Addr})
 		ids := bindMany(s, 60)
 		for _, node := range nodes {
 			Expect(node.Client.DBSize(ctx).Val()).NotTo(BeZero())

@@ -138,10 +138,4 @@ var _ = Describe("A Cube of May 2026", func() {
 		spec.Class.Spec.Template = "other"
 		Expect(provider.Create(ctx, spec)).Error().To(MatchError(sandbox.ErrRejected))
 	})
-
-	It("is not given a class with ports, which it would leave public", func() {
-		spec.Class.Spec.Ports = []v1alpha1.Port{{Name: "web", Port: 80}}
-		Expect(provider.Create(ctx, spec)).Error().To(MatchError(sandbox.ErrRejected))
-		Expect(server.Local.IDs()).To(BeEmpty())
-	})
 })

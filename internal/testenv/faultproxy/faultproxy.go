@@ -174,6 +174,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return
 		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		server = p.controlPlane(Call{Route: route, SandboxID: id, Request: body})
 	}
 	fault, healed := p.take(route)
