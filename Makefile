@@ -10,12 +10,16 @@ help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-12s %s\n", $$1, $$2}'
 
 .PHONY: demo
-demo: build tools-stack ## Show the main job from start to finish, with no cluster or account
-	@exec hack/demo.sh
+demo: dev-programs ## Show the main job from start to finish, with no cluster or account
+	@bin/dev hack/demo.sh
 
 .PHONY: dev
-dev: bin/dev tools-stack ## Run the demo's stack until Ctrl-C
-	@exec bin/dev
+dev: dev-programs ## Run the demo's stack until Ctrl-C
+	@bin/dev
+
+.PHONY: dev-programs
+dev-programs: tools-stack
+	CGO_ENABLED=0 go build -o bin/ ./hack/dev ./cmd/kubectl-sandbox
 
 .PHONY: build
 build: ## Build the four binaries into bin/
@@ -36,7 +40,7 @@ manifests: $(TOOLS)/controller-gen ## Generate the deep-copy code, the CRDs and 
 	controller-gen rbac:roleName=manager paths=./controllers/... output:rbac:dir=config/rbac
 
 .PHONY: generate
-generate: manifests proto ## Generate everything
+generate: manifests chart proto ## Generate everything
 
 .PHONY: verify
 verify: ## Check that the generated files are current

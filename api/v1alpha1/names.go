@@ -92,3 +92,9 @@ const (
 	ReasonUnsupported        = "Unsupported"
 	ReasonSandboxLost        = "SandboxLost"
 )
+
+// Reasons that say what to know about an entry that is Staged.
+const (
+	ReasonEditsKept  = "EditsKept"
+	ReasonIncomplete = "Incomplete"
+)

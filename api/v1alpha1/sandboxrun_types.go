@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // SandboxRun runs one command in a session's sandbox, at most once, and reports as a Job would.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=sessionsandbox
+// +kubebuilder:resource:categories=sandboxing
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Session",type=string,JSONPath=`.spec.sessionName`
 // +kubebuilder:printcolumn:name="Result",type=string,JSONPath=`.status.result`

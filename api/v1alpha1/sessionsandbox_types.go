@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // SessionSandbox gives an AI agent's session one isolated machine, with its files in it, for as long as the object exists.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=ssb,categories=sessionsandbox
+// +kubebuilder:resource:shortName=ssb,categories=sandboxing
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Class",type=string,JSONPath=`.spec.className`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -168,6 +168,9 @@ type SessionSandboxStatus struct {
 	// Idle is set while the session is paused or released for being idle.
 	// +optional
 	Idle *IdleStatus `json:"idle,omitempty"`
+	// MaxAgeReached is true once the session has been released for good. Raising the class's maxAge does not bring it back.
+	// +optional
+	MaxAgeReached bool `json:"maxAgeReached,omitempty"`
 	// LastCheckpoint is the newest good checkpoint.
 	// +optional
 	LastCheckpoint *SavedCheckpoint `json:"lastCheckpoint,omitempty"`
@@ -190,7 +193,8 @@ type BoundSandbox struct {
 	// CreatedAt is when it was made.
 	// +optional
 	CreatedAt metav1.Time `json:"createdAt,omitzero"`
-	// Revision is a fingerprint of the files and setup last applied to it in full. Unset until then.
+	// Revision is a fingerprint of the files and setup last applied to it in full, or "partial" while they have to be checked.
+	// Unset means that it is new, and may still lack its checkpoint.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// Egress is a fingerprint of the egress rule in force in it. Unset means Open.

@@ -9,7 +9,7 @@ spec:
   group: sessionsandbox.dev
   names:
     categories:
-    - sessionsandbox
+    - sandboxing
     kind: SandboxClass
     listKind: SandboxClassList
     plural: sandboxclasses

@@ -9,7 +9,7 @@ spec:
   group: sessionsandbox.dev
   names:
     categories:
-    - sessionsandbox
+    - sandboxing
     kind: SandboxProvider
     listKind: SandboxProviderList
     plural: sandboxproviders

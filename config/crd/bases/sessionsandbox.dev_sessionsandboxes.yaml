@@ -9,7 +9,7 @@ spec:
   group: sessionsandbox.dev
   names:
     categories:
-    - sessionsandbox
+    - sandboxing
     kind: SessionSandbox
     listKind: SessionSandboxList
     plural: sessionsandboxes
@@ -1428,6 +1428,10 @@ spec:
                 - reason
                 - time
                 type: object
+              maxAgeReached:
+                description: MaxAgeReached is true once the session has been released
+                  for good. Raising the class's maxAge does not bring it back.
+                type: boolean
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes; -1 until the operator has seen the object.
@@ -1456,8 +1460,9 @@ spec:
                     description: Provider names the SandboxProvider that made it.
                     type: string
                   revision:
-                    description: Revision is a fingerprint of the files and setup
-                      last applied to it in full. Unset until then.
+                    description: |-
+                      Revision is a fingerprint of the files and setup last applied to it in full, or "partial" while they have to be checked.
+                      Unset means that it is new, and may still lack its checkpoint.
                     type: string
                   state:
                     description: State is Running, Paused, Released or Lost.

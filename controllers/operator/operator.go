@@ -1,0 +1,135 @@
+// Package operator wires the reconcilers, Redis and the providers into a manager.
+// It is the only code that knows which providers there are.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/controllers"
+	"github.com/sessionsandbox/sessionsandbox/internal/binding"
+	"github.com/sessionsandbox/sessionsandbox/internal/metrics"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging"
+)
+
+// Options configures one operator process.
+type Options struct {
+	// Namespace is the operator's own.
+	Namespace string
+	// InstallationID is made once and kept in a ConfigMap if it is empty.
+	InstallationID string
+	Redis          binding.Options
+	Staging        staging.Options
+	// AgentImage holds the sandbox-agent that is injected into Pods.
+	AgentImage string
+
+	Metrics         metricsserver.Options
+	ProbeAddress    string
+	LeaderElect     bool
+	ShutdownTimeout time.Duration
+	// DeletePatience is how long a deleted session waits for a provider that is down. Zero means 15 minutes.
+	DeletePatience time.Duration
+	Logger         logr.Logger
+}
+
+// Scheme has Kubernetes' kinds and the operator's.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
+	return scheme
+}
+
+// Run runs the operator until ctx ends, and then until its work is recorded and its locks are released.
+func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
+	restConfig = rest.CopyConfig(restConfig)
+	restConfig.QPS = -1 // the API server's priority and fairness paces the operator
+	bindings, err := binding.Open(options.Redis)
+	if err != nil {
+		return err
+	}
+	defer bindings.Close()
+	bindings.Observe(metrics.RedisCall)
+	stager, err := staging.New(options.Staging)
+	if err != nil {
+		return err
+	}
+	defer stager.Close()
+
+	mgr, err := newManager(restConfig, options)
+	if err != nil {
+		return err
+	}
+	if options.InstallationID, err = installationID(ctx, mgr, options); err != nil {
+		return err
+	}
+	if err := controllers.SetupIndexes(ctx, mgr.GetFieldIndexer()); meta.IsNoMatchError(err) {
+		return fmt.Errorf("install the CRDs first, with kubectl apply -k config/crd: %w", err)
+	} else if err != nil {
+		return err
+	}
+
+	shared := &controllers.Sandboxes{Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Bindings: bindings, Installation: options.InstallationID}
+	recorder := mgr.GetEventRecorder("sessionsandbox")
+	for _, reconciler := range []interface{ SetupWithManager(ctrl.Manager) error }{
+		&controllers.ProviderReconciler{Sandboxes: shared, Recorder: recorder, Namespace: options.Namespace, Dial: dialer(restConfig, options)},
+		&controllers.ClassReconciler{Sandboxes: shared, Recorder: recorder},
+		&controllers.SessionReconciler{Sandboxes: shared, Recorder: recorder, Stager: stager},
+		&controllers.SessionFinalizer{Sandboxes: shared, Recorder: recorder, Patience: cmp.Or(options.DeletePatience, 15*time.Minute)},
+		&controllers.RunReconciler{Sandboxes: shared, Recorder: recorder},
+	} {
+		if err := reconciler.SetupWithManager(mgr); err != nil {
+			return err
+		}
+	}
+	options.Logger.Info("Starting", "installation", options.InstallationID, "namespace", options.Namespace)
+	return mgr.Start(ctx)
+}
+
+func newManager(restConfig *rest.Config, options Options) (ctrl.Manager, error) {
+	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
+		Scheme:                        Scheme(),
+		Logger:                        options.Logger,
+		Cache:                         cache.Options{DefaultTransform: slim},
+		Metrics:                       options.Metrics,
+		HealthProbeBindAddress:        options.ProbeAddress,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionID:              "sessionsandbox",
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       &options.ShutdownTimeout,
+		// Test suites start several operators in one process.
+		Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Readiness ignores Redis and the providers: a restart would mend neither, and status reports both.
+	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+}
+
+// slim drops what no reconciler reads before an object is cached. That includes kubectl's copy of a Secret's data.
+func slim(cached any) (any, error) {
+	if object, ok := cached.(metav1.Object); ok {
+		object.SetManagedFields(nil)
+		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	}
+	return cached, nil
+}

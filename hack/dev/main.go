@@ -1,0 +1,81 @@
+// Command dev runs a real API server, etcd, Redis, sandbox-local and the operator until it is interrupted.
+// Given a command, it runs that beside them, and exits with its status.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/apiserver"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/redistest"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/stack"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	var p process
+	defer p.exit()
+
+	fmt.Println("Starting kube-apiserver, etcd, Redis, sandbox-local and the operator")
+	server, redis := apiserver.Start(&p), redistest.Start(&p)
+	logs, err := os.Create(filepath.Join(filepath.Dir(server.Kubeconfig), "operator.log"))
+	if err != nil {
+		p.Fatalf("%v", err)
+	}
+	s := stack.Start(&p, stack.Options{
+		Config: server.Config, RedisURL: redis.URL, Logs: logs,
+		Provider: func(spec *v1alpha1.SandboxProviderSpec) { spec.SyncInterval = "1s" },
+	})
+	env := []string{
+		"KUBECONFIG=" + server.Kubeconfig, "REDIS_URL=" + redis.URL,
+		"E2B_API_URL=" + s.Proxy.URL, "E2B_API_KEY=" + s.Local.APIKey,
+	}
+
+	if len(os.Args) > 1 {
+		command := exec.CommandContext(ctx, os.Args[1], os.Args[2:]...)
+		command.Env, command.Stdin, command.Stdout, command.Stderr = append(os.Environ(), env...), os.Stdin, os.Stdout, os.Stderr
+		if err := command.Run(); err != nil {
+			p.Fatalf("%s: %v", os.Args[1], err)
+		}
+		return
+	}
+	fmt.Printf("\nIn another terminal, from this directory:\n\n")
+	for _, variable := range env {
+		fmt.Println("  export", variable)
+	}
+	fmt.Printf("  export PATH=$PWD/bin:$PWD/.tools/bin:$PATH\n  kubectl apply -f config/samples/session.yaml\n\nThe operator logs to %s. Ctrl-C stops everything.\n", logs.Name())
+	<-ctx.Done()
+}
+
+// process stands where the test fixtures expect a test.
+type process struct {
+	cleanups []func()
+	status   int
+}
+
+func (p *process) Helper() {}
+
+func (p *process) Cleanup(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
+
+func (p *process) Fatalf(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "dev: "+format+"\n", args...)
+	p.status = 1
+	p.exit()
+}
+
+// exit runs each clean-up once, also when one of them fails.
+func (p *process) exit() {
+	for i, cleanup := range slices.Backward(p.cleanups) {
+		p.cleanups = p.cleanups[:i]
+		cleanup()
+	}
+	os.Exit(p.status)
+}

@@ -1,0 +1,146 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	renewalTick    = 100 * time.Millisecond
+	renewalWorkers = 32
+	renewalTimeout = 15 * time.Second
+)
+
+// lease is the deadline of a sandbox at its provider.
+type lease struct {
+	// length is zero while no session holds the sandbox.
+	length time.Duration
+	// deadline is zero when unknown.
+	deadline time.Time
+	// reported is the deadline that the provider last gave, and reportedAt when it first gave it.
+	reported, reportedAt time.Time
+	// suspect is set when the provider reported an earlier deadline than a renewal should have given.
+	suspect bool
+	// capped is set when renewals no longer move the deadline: the plan's maximum lifetime is near.
+	capped    bool
+	notBefore time.Time
+}
+
+func (l *lease) learn(box Sandbox) {
+	if box.State != Running {
+		*l = lease{length: l.length}
+		return
+	}
+	if box.EndAt.IsZero() {
+		return
+	}
+	if !box.EndAt.Equal(l.reported) {
+		l.reported, l.reportedAt, l.capped = box.EndAt, time.Now(), false
+	}
+	l.suspect = l.suspect || box.EndAt.Before(l.deadline.Add(-time.Second))
+	l.deadline = box.EndAt
+}
+
+// short reports whether a third of the lease has passed, which leaves two thirds for retries.
+func (l *lease) short(now time.Time) bool {
+	return l.length > 0 && l.deadline.Sub(now) < l.length*2/3
+}
+
+// Hold has the account renew a sandbox's lease whenever it runs, until it is paused or deleted.
+func (a *Account) Hold(id string, length time.Duration) {
+	a.update(id, func(s *sighting) { s.lease.length = length })
+}
+
+// Release ends Hold.
+func (a *Account) Release(id string) {
+	a.Hold(id, 0)
+}
+
+// Capped returns the deadline of a sandbox that renewals can no longer extend.
+func (a *Account) Capped(id string) (time.Time, bool) {
+	seen := a.recall(id)
+	return seen.lease.deadline, seen.lease.capped
+}
+
+// KeepLeases renews leases until ctx ends. It has workers of its own, so that no create or transfer delays it.
+func (a *Account) KeepLeases(ctx context.Context) {
+	var workers errgroup.Group
+	workers.SetLimit(renewalWorkers)
+	ticker := time.NewTicker(renewalTick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			_ = workers.Wait() // they return no errors
+			return
+		case now := <-ticker.C:
+			for _, id := range a.due(now) {
+				workers.Go(func() error { a.renew(ctx, id); return nil })
+			}
+		}
+	}
+}
+
+// due claims the leases to renew, the most urgent first.
+func (a *Account) due(now time.Time) []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var ids []string
+	for id, seen := range a.sightings {
+		// A sandbox of unknown state is renewed too: the list may be failing while renewals work.
+		if seen.lease.short(now) && now.After(seen.lease.notBefore) && seen.box.State != Paused && !seen.gone {
+			seen.lease.notBefore = now.Add(renewalTimeout)
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(x, y string) int {
+		return a.sightings[x].lease.deadline.Compare(a.sightings[y].lease.deadline)
+	})
+	return ids
+}
+
+func (a *Account) renew(ctx context.Context, id string) {
+	before, began := a.recall(id), time.Now()
+	length := before.lease.length
+	if length == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(renewalTimeout, max(length/4, time.Second)))
+	defer cancel()
+	err := a.call("renew", func() error { return a.Provider.Renew(ctx, id, length) })
+	pause := Jitter(min(length/12, renewalTimeout))
+	if throttled, ok := errors.AsType[*ThrottledError](err); ok {
+		pause = max(pause, throttled.RetryAfter)
+	}
+	a.update(id, func(s *sighting) {
+		s.lease.notBefore = time.Now().Add(pause)
+		if err == nil && s.box.State != Starting {
+			s.at, s.lease.deadline = time.Now(), began.Add(length)
+		}
+	})
+	// The next list shows whether the deadline moved. Ask at once only if that would be too late, or one showed that it did not.
+	if err == nil && !before.lease.reported.IsZero() && (before.lease.suspect || length < 4*a.SyncInterval()) {
+		a.checkRenewal(ctx, id)
+	}
+}
+
+// checkRenewal notices the plan's maximum lifetime, at which renewals succeed and move nothing.
+func (a *Account) checkRenewal(ctx context.Context, id string) {
+	if _, err := a.get(ctx, id); err != nil {
+		return
+	}
+	var capped bool
+	a.update(id, func(s *sighting) {
+		short := s.box.State == Running && s.lease.short(time.Now())
+		// Some providers report whole seconds.
+		capped = short && time.Since(s.lease.reportedAt) > time.Second
+		s.lease.suspect, s.lease.capped = short, capped
+	})
+	if capped {
+		a.Notify(id)
+	}
+}

@@ -1,0 +1,172 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/binding"
+)
+
+// Claims is what the SessionSandboxes of a cluster lay claim to.
+type Claims struct {
+	// sandboxes has those in a status or an adopt annotation.
+	sandboxes map[string]bool
+	// seeking has every object by UID, and is true for one that would still bind a sandbox that it found by its tags.
+	seeking map[string]bool
+}
+
+// ClaimsOf collects the claims of all sessions, whichever provider they use: two providers can share an account.
+func ClaimsOf(sessions []v1alpha1.SessionSandbox) Claims {
+	claims := Claims{sandboxes: make(map[string]bool, len(sessions)), seeking: make(map[string]bool, len(sessions))}
+	for i := range sessions {
+		session, last := &sessions[i], sessions[i].Status.Sandbox
+		if last.Exists() {
+			claims.sandboxes[last.ID] = true
+		}
+		if adopt := Describe("", session, nil).Adopt; adopt != "" && !last.Exists() {
+			claims.sandboxes[adopt] = true
+		}
+		resting := session.Spec.Paused || session.Status.Idle != nil || session.Status.MaxAgeReached
+		claims.seeking[string(session.UID)] = !last.Exists() && !resting
+	}
+	return claims
+}
+
+func (c Claims) onSandbox(box Sandbox) bool {
+	return c.sandboxes[box.ID] || c.seeking[box.Tags[TagOwner]]
+}
+
+// onBinding is true also for a binding that is not this installation's to judge.
+func (c Claims) onBinding(installation string, b binding.Binding) bool {
+	uid, ours := ownerUID(installation, b)
+	_, exists := c.seeking[uid]
+	return !ours || exists || c.sandboxes[b.SandboxID]
+}
+
+// Orphan is a sandbox, or a binding with the sandbox that it names, that nothing claims.
+type Orphan struct {
+	Identity  binding.Identity
+	SandboxID string
+	Binding   bool
+}
+
+// Sweeper finds the orphans of one account. It remembers since when each has been unclaimed.
+type Sweeper struct {
+	Lifecycle
+	// Elsewhere reports whether another account has the sandbox, and so will sweep its binding.
+	Elsewhere func(id string) bool
+
+	since     map[Orphan]time.Time
+	bindings  []binding.Record
+	scannedAt time.Time
+}
+
+// Find returns what has been unclaimed for the grace period, and in at least two calls.
+func (w *Sweeper) Find(ctx context.Context, claims Claims, grace time.Duration, now time.Time) []Orphan {
+	var unclaimed []Orphan
+	for _, box := range w.Account.tagged() {
+		if !claims.onSandbox(box) {
+			tenant, _ := strconv.ParseUint(box.Tags[TagTenant], 10, 64)
+			unclaimed = append(unclaimed, Orphan{Identity: binding.Identity{TenantID: tenant, SessionID: box.Tags[TagSession]}, SandboxID: box.ID})
+		}
+	}
+	w.scan(ctx, claims, grace, now)
+	for _, record := range w.bindings {
+		if !claims.onBinding(w.Account.Installation, record.Binding) {
+			unclaimed = append(unclaimed, Orphan{Identity: record.Identity, SandboxID: record.Binding.SandboxID, Binding: true})
+		}
+	}
+
+	var ripe []Orphan
+	since := make(map[Orphan]time.Time, len(unclaimed))
+	for _, orphan := range unclaimed {
+		first, before := w.since[orphan]
+		since[orphan] = cmp.Or(first, now)
+		if before && now.Sub(first) >= grace {
+			ripe = append(ripe, orphan)
+		}
+	}
+	w.since = since
+	return ripe
+}
+
+// scan refreshes the unclaimed bindings a few times per grace period. The Redis may be WeKnora's, and large.
+func (w *Sweeper) scan(ctx context.Context, claims Claims, grace time.Duration, now time.Time) {
+	if now.Sub(w.scannedAt) < grace/4 {
+		return
+	}
+	records, err := w.Bindings.Scan(ctx)
+	if err != nil {
+		return
+	}
+	w.scannedAt, w.bindings = now, nil
+	for _, record := range records {
+		b := record.Binding
+		if record.State != binding.Valid || b.Provider != w.Account.Provider.Type() || claims.onBinding(w.Account.Installation, b) {
+			continue
+		}
+		if w.Account.recall(b.SandboxID).box.ID != "" || !w.Elsewhere(b.SandboxID) {
+			w.bindings = append(w.bindings, record)
+		}
+	}
+}
+
+// Remove deletes an orphan unless it turns out to be claimed. The claims must not come from a cache.
+// It holds the session's lock, so that no writer can be between making a sandbox and binding it.
+func (w *Sweeper) Remove(ctx context.Context, orphan Orphan, claims Claims) (removed bool, err error) {
+	record := binding.Record{State: binding.Absent}
+	if orphan.Identity.TenantID != 0 && orphan.Identity.SessionID != "" {
+		held, unlock, err := w.lock(ctx, orphan.Identity)
+		if err != nil {
+			return false, err
+		}
+		defer unlock()
+		if record, err = w.Bindings.Read(held, orphan.Identity); err != nil {
+			return false, storeProblem(err)
+		}
+		ctx = held
+	}
+	w.bindings = slices.DeleteFunc(w.bindings, func(r binding.Record) bool { return orphan.Binding && r.Identity == orphan.Identity })
+
+	box, err := w.Account.get(ctx, orphan.SandboxID)
+	if err != nil && !errors.Is(err, ErrGone) {
+		return false, err
+	}
+	bound := record.State == binding.Valid && record.Binding.SandboxID == orphan.SandboxID
+	deleteBox, deleteBinding := judge(w.Account.Installation, claims, box, record, bound)
+	if deleteBox {
+		if err := w.Account.delete(ctx, orphan.SandboxID); err != nil {
+			return false, err
+		}
+	}
+	if deleteBinding {
+		if err := w.Bindings.Remove(ctx, record); err != nil {
+			return deleteBox, storeProblem(err)
+		}
+	}
+	return deleteBox || deleteBinding, nil
+}
+
+// judge decides what to delete of a sandbox, which is zero if it is gone, and of its session's binding.
+func judge(installation string, claims Claims, box Sandbox, record binding.Record, bound bool) (deleteBox, deleteBinding bool) {
+	madeBy := box.Tags[TagInstallation]
+	_, objectExists := claims.seeking[box.Tags[TagOwner]]
+	switch {
+	case claims.onSandbox(box), record.State == binding.Newer:
+		return false, false
+	case !bound:
+		return madeBy == installation, false
+	case record.Binding.Owner == "": // WeKnora rewrote the binding; the tags still say whose the sandbox is
+		orphan := madeBy == installation && !objectExists
+		return orphan, orphan
+	case claims.onBinding(installation, record.Binding):
+		return false, false
+	default: // an adopted sandbox has no tag of ours: its binding alone says that it was ours to delete
+		return box.ID != "" && (madeBy == installation || madeBy == ""), true
+	}
+}

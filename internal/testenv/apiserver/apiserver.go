@@ -1,0 +1,117 @@
+// Package apiserver gives a test a real kube-apiserver and etcd, which end with the test however it ends.
+package apiserver
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sessionsandbox/sessionsandbox/config/crd"
+)
+
+// T is the part of testing.TB and of GinkgoTB() that is used here.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// Server is a running control plane.
+type Server struct {
+	Config *rest.Config
+	// Kubeconfig is the path of an administrator's kubeconfig file.
+	Kubeconfig string
+}
+
+// Start starts a server with the CRDs installed. It takes the programs from KUBEBUILDER_ASSETS, or else from PATH.
+func Start(t T) *Server {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "apiserver-")
+	if err != nil {
+		t.Fatalf("make a directory for the API server: %v", err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	environment := &envtest.Environment{
+		UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+		ControlPlane: envtest.ControlPlane{
+			Etcd:      &envtest.Etcd{Path: tether(t, dir, "etcd"), DataDir: filepath.Join(dir, "data")},
+			APIServer: &envtest.APIServer{Path: tether(t, dir, "kube-apiserver"), CertDir: dir},
+		},
+	}
+
+	// A parent-death signal follows the thread that started the child, so that thread has to stay.
+	started, stopped := make(chan error), make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		_, err := environment.Start()
+		started <- err
+		<-stopped
+	}()
+	t.Cleanup(func() {
+		_ = environment.Stop() // what it fails to stop dies with the thread
+		close(stopped)
+	})
+	if err := <-started; err != nil {
+		t.Fatalf("start the API server: %v", err)
+	}
+
+	server := &Server{Config: environment.Config, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	if err := os.WriteFile(server.Kubeconfig, environment.KubeConfig, 0o600); err != nil {
+		t.Fatalf("write the kubeconfig: %v", err)
+	}
+	if err := InstallCRDs(server.Config); err != nil {
+		t.Fatalf("install the CRDs: %v", err)
+	}
+	return server
+}
+
+// tether writes a launcher that has a program killed when its parent dies. envtest starts its programs
+// in a process group of their own, where Ctrl-C does not reach them.
+func tether(t T, dir, name string) string {
+	t.Helper()
+	program, err := exec.LookPath(filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), name))
+	if err == nil {
+		_, err = exec.LookPath("bwrap")
+	}
+	if err != nil {
+		t.Fatalf("%v; put kube-apiserver, etcd and bwrap on PATH, as make test does", err)
+	}
+	launcher := filepath.Join(dir, name)
+	script := fmt.Sprintf("#!/bin/sh\nexec bwrap --die-with-parent --dev-bind / / '%s' \"$@\"\n", strings.ReplaceAll(program, "'", `'\''`))
+	if err := os.WriteFile(launcher, []byte(script), 0o700); err != nil {
+		t.Fatalf("write a launcher for %s: %v", name, err)
+	}
+	return launcher
+}
+
+// InstallCRDs installs the embedded CRDs, and waits until they are served.
+func InstallCRDs(config *rest.Config) error {
+	names, err := fs.Glob(crd.Files, "bases/*.yaml")
+	if err != nil {
+		return err
+	}
+	options := envtest.CRDInstallOptions{MaxTime: time.Minute}
+	for _, name := range names {
+		definition := &apiextensionsv1.CustomResourceDefinition{}
+		data, err := crd.Files.ReadFile(name)
+		if err == nil {
+			err = yaml.Unmarshal(data, definition)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		options.CRDs = append(options.CRDs, definition)
+	}
+	_, err = envtest.InstallCRDs(config, options)
+	return err
+}
