@@ -73,7 +73,7 @@ type SessionSandboxSpec struct {
 	// +optional
 	WorkspaceFiles []Entry `json:"workspaceFiles,omitempty"`
 	// Setup runs in order before the session is Ready: each step once per sandbox, and again when it is changed.
-	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:MaxItems=30
 	// +listType=map
 	// +listMapKey=name
 	// +optional

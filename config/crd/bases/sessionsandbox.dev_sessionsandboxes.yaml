@@ -901,7 +901,7 @@ spec:
                   x-kubernetes-validations:
                   - message: set exactly one of command and script
                     rule: has(self.command) != has(self.script)
-                maxItems: 32
+                maxItems: 30
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
