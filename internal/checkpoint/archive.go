@@ -1,0 +1,155 @@
+package checkpoint
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/tree"
+)
+
+const (
+	formatVersion = 1
+	// prefaceName is the first entry of an archive. All others are named by their path from /.
+	prefaceName     = "/checkpoint.json"
+	maxPrefaceBytes = 128 << 20
+)
+
+// preface says what an archive holds.
+type preface struct {
+	Version int `json:"version"`
+	// Roots are the directories that it covers.
+	Roots []string `json:"roots"`
+	// Staging is the record of which declared files had been put there.
+	Staging json.RawMessage `json:"staging,omitempty"`
+}
+
+// contents follows the entries of an archive, whether it is written or read. It admits an entry only
+// below a root or a directory that came before, so none can be written through a link of the archive.
+type contents struct {
+	roots  []string
+	types  map[string]byte
+	digest hash.Hash
+}
+
+func newContents(p preface) *contents {
+	c := &contents{roots: p.Roots, types: map[string]byte{}, digest: sha256.New()}
+	fmt.Fprintf(c.digest, "%q %x\n", p.Roots, sha256.Sum256(p.Staging))
+	return c
+}
+
+func (c *contents) admits(header *tar.Header) bool {
+	name, parent := header.Name, path.Dir(header.Name)
+	if _, twice := c.types[name]; twice || name != path.Clean(name) || sandbox.Within(sandbox.StateDir, name) ||
+		c.types[parent] != tar.TypeDir && !slices.Contains(c.roots, parent) {
+		return false
+	}
+	if header.Typeflag == tar.TypeLink {
+		return c.types[header.Linkname] == tar.TypeReg || c.types[header.Linkname] == tar.TypeSymlink
+	}
+	return header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink
+}
+
+// pass records an entry on its way to visit. Times are no part of the digest: they are not work.
+func (c *contents) pass(header *tar.Header, content io.Reader, visit tree.Visit) error {
+	c.types[header.Name] = header.Typeflag
+	fmt.Fprintf(c.digest, "%c %q %q %o %d\n", header.Typeflag, header.Name, header.Linkname, header.Mode, header.Size)
+	content = io.TeeReader(content, c.digest)
+	if err := visit(header, content); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, content)
+	return err
+}
+
+func (c *contents) sum() string { return hex.EncodeToString(c.digest.Sum(nil)) }
+
+// pack writes an archive of the entries that produce gives to its argument, and returns its digest.
+func pack(to io.Writer, p preface, produce func(tree.Visit) error) (string, error) {
+	compressed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // the level is valid
+	archive, entries := tar.NewWriter(compressed), newContents(p)
+	add := func(header *tar.Header, content io.Reader) error { return tree.Append(archive, header, content) }
+	encoded, _ := json.Marshal(p) // Staging came from an encoder
+	first := &tar.Header{Typeflag: tar.TypeReg, Name: prefaceName, Mode: 0o644, Size: int64(len(encoded)), ModTime: time.Now()}
+	if err := add(first, bytes.NewReader(encoded)); err != nil {
+		return "", err
+	}
+	err := produce(func(header *tar.Header, content io.Reader) error {
+		if !entries.admits(header) {
+			return fmt.Errorf("the directory of %.200q changed while it was read", header.Name)
+		}
+		return entries.pass(header, content, add)
+	})
+	if err != nil {
+		return "", err
+	}
+	return entries.sum(), errors.Join(archive.Close(), compressed.Close())
+}
+
+// unpack gives each entry of an archive to visit. Only when it returns without error is the archive known to be sound.
+func unpack(from io.Reader, limits tree.Limits, visit tree.Visit) (preface, string, error) {
+	compressed, err := gzip.NewReader(from)
+	if err != nil {
+		return preface{}, "", err
+	}
+	archive := tar.NewReader(compressed)
+	p, err := readPreface(archive)
+	if err != nil {
+		return p, "", err
+	}
+	entries, tally := newContents(p), tree.Tally{Limits: limits}
+	for {
+		stored, err := archive.Next()
+		if err == io.EOF { //nolint:errorlint // A wrapped one is a broken connection.
+			break
+		}
+		if err != nil {
+			return p, "", err
+		}
+		header := tree.Plain(stored)
+		if !entries.admits(header) {
+			return p, "", fmt.Errorf("it holds %.200q, which is not allowed there", stored.Name)
+		}
+		if err := tally.Add(header.Name, header.Size); err != nil {
+			return p, "", err
+		}
+		if err := entries.pass(header, archive, visit); err != nil {
+			return p, "", err
+		}
+	}
+	// The checksum comes after the padding.
+	if _, err := io.CopyN(io.Discard, compressed, 1<<20); err != io.EOF { //nolint:errorlint // As above.
+		return p, "", errors.Join(errors.New("it does not end as an archive should"), err)
+	}
+	return p, entries.sum(), nil
+}
+
+func readPreface(archive *tar.Reader) (preface, error) {
+	var p preface
+	first, err := archive.Next()
+	if err != nil {
+		return p, err
+	}
+	if tree.Plain(first).Name != prefaceName || first.Size > maxPrefaceBytes {
+		return p, fmt.Errorf("it does not begin with %s", prefaceName[1:])
+	}
+	if err := json.NewDecoder(archive).Decode(&p); err != nil {
+		return p, err
+	}
+	if p.Version != formatVersion {
+		return p, fmt.Errorf("it has format %d, and this operator reads format %d", p.Version, formatVersion)
+	}
+	return p, nil
+}

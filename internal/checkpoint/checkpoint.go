@@ -1,0 +1,84 @@
+// Package checkpoint saves a session's work to a bucket, and restores it into a new sandbox.
+//
+// A checkpoint is one object, a tar.gz, so it exists whole or not at all. The bucket is the record of
+// which checkpoints there are. The package does not know when to save, nor which provider runs the sandbox.
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"path"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/bucket"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const memoPath = sandbox.StateDir + "/checkpoint.v1.json"
+
+// Each transfer holds a listing and two parts of an upload. A user waits for a restore, so those never queue behind saves.
+var saves, restores = semaphore.NewWeighted(6), semaphore.NewWeighted(8)
+
+// Request names a session's sandbox and the rights to its bucket.
+type Request struct {
+	// Session has a checkpoint in its spec. It is not changed.
+	Session *v1alpha1.SessionSandbox
+	Class   *v1alpha1.SandboxClass
+	Sandbox *envd.Client
+	Objects bucket.Secrets
+}
+
+// roots are the directories that a checkpoint covers.
+func (r Request) roots() []string {
+	attachments := r.attachmentsDir()
+	if sandbox.Within(sandbox.WorkspaceDir, attachments) {
+		return []string{sandbox.WorkspaceDir}
+	}
+	return []string{sandbox.WorkspaceDir, attachments}
+}
+
+func (r Request) attachmentsDir() string { return path.Clean(r.Class.Spec.Workspace.AttachmentsDir) }
+
+// memo is what a sandbox remembers. An agent that forges it gains nothing but the loss of its own work.
+type memo struct {
+	// Restoring is true from before the first file of a restore until after the last.
+	Restoring bool `json:"restoring,omitempty"`
+	// RestoredFrom is what Restore returned.
+	RestoredFrom string `json:"restoredFrom,omitempty"`
+	// Key is the checkpoint that the fields below describe.
+	Key string `json:"key,omitempty"`
+	// Digest is of its content.
+	Digest string `json:"digest,omitempty"`
+	// Stamps is of the times and sizes of the files that it was made from, if those can be trusted to show a change.
+	Stamps string `json:"stamps,omitempty"`
+}
+
+// readMemo returns nil if the sandbox has none.
+func readMemo(ctx context.Context, box *envd.Client) (*memo, error) {
+	file, err := box.Download(ctx, memoPath, 0)
+	if errors.Is(err, envd.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	encoded, err := io.ReadAll(io.LimitReader(file, 16<<10))
+	var m memo
+	_ = json.Unmarshal(encoded, &m) // one that is spoilt still shows that the sandbox has been in use
+	return &m, err
+}
+
+func (m memo) write(ctx context.Context, box *envd.Client) error {
+	encoded, _ := json.Marshal(m) // strings and a bool
+	if err := box.Upload(ctx, memoPath+".new", bytes.NewReader(encoded)); err != nil {
+		return err
+	}
+	return box.Move(ctx, memoPath+".new", memoPath)
+}

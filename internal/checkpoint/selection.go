@@ -1,0 +1,70 @@
+package checkpoint
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/tree"
+)
+
+// query selects the work: all below the roots, less the operator's files, what the spec excludes, and omit.
+func (r Request) query(omit []string) tree.Query {
+	omitted := make(map[string]bool, len(omit))
+	for _, name := range omit {
+		omitted[name] = true
+	}
+	return tree.Query{
+		Roots:  r.roots(),
+		Prune:  parseExclusions(r.Session.Spec.Checkpoint.Exclude).prune(r.attachmentsDir()),
+		Limits: tree.LimitsOf(r.Class),
+		Skip:   func(name string) bool { return withinAny(omitted, name) },
+	}
+}
+
+// secretFiles names the files that the spec takes from Secrets. The ledger knows more of them, such as those of
+// entries since removed, but it lies in the sandbox, where a "git clean" is enough to erase it.
+func (r Request) secretFiles(ctx context.Context) []string {
+	var files []string
+	add := func(staged []v1alpha1.EntryStatus, name string, secret *v1alpha1.ObjectSource) {
+		if secret == nil {
+			return
+		}
+		i := slices.IndexFunc(staged, func(entry v1alpha1.EntryStatus) bool { return entry.Name == name })
+		switch {
+		case i < 0:
+		case secret.Key != "":
+			files = append(files, staged[i].Path)
+		default: // a directory, which may hold the agent's work too
+			data, _ := r.Objects.Secret(ctx, secret.Name) // a Secret that has gone must not stop the saves
+			for key := range data {
+				files = append(files, path.Join(staged[i].Path, key))
+			}
+		}
+	}
+	spec, status := &r.Session.Spec, &r.Session.Status
+	for _, entry := range spec.Inputs {
+		add(status.Inputs, entry.Name, entry.Secret)
+	}
+	for _, entry := range spec.Attachments {
+		add(status.Attachments, entry.Name, entry.Secret)
+	}
+	for _, entry := range spec.WorkspaceFiles {
+		if !entry.Extract { // what an archive held cannot be told from the spec
+			add(status.WorkspaceFiles, entry.Name, entry.Secret)
+		}
+	}
+	return slices.DeleteFunc(files, func(name string) bool { return sandbox.Within(name, r.attachmentsDir()) })
+}
+
+// withinAny reports whether name, or a directory above it, is in the set.
+func withinAny(set map[string]bool, name string) bool {
+	for ; name != "/"; name = path.Dir(name) {
+		if set[name] {
+			return true
+		}
+	}
+	return false
+}
