@@ -1,0 +1,120 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sessionsandbox-defaults
+  namespace: {{ .Release.Namespace }}
+data:
+  defaults.yaml: |
+    {{- include "sessionsandbox.defaults" . | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: sessionsandbox
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sessionsandbox
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: sessionsandbox
+      annotations:
+        {{- merge (dict "checksum/defaults" (include "sessionsandbox.defaults" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      {{- include "sessionsandbox.podSettings" . | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add .Values.shutdownTimeoutSeconds 10 }}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: sessionsandbox
+      initContainers:
+      {{- /* Helm cannot make objects of CRDs that it upgrades, nor a password that stays the same when rendered offline. */}}
+      - name: install
+        {{- include "sessionsandbox.containerSettings" . | nindent 8 }}
+        args:
+        - install
+        - --defaults=/etc/sessionsandbox/defaults.yaml
+        {{- if not (or .Values.redis.url .Values.redis.passwordSecret.name) }}
+        - --password-secret=sessionsandbox-redis
+        {{- end }}
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        volumeMounts:
+        - {name: defaults, mountPath: /etc/sessionsandbox, readOnly: true}
+      containers:
+      - name: manager
+        {{- include "sessionsandbox.containerSettings" . | nindent 8 }}
+        args:
+        - --leader-elect
+        - --health-probe-bind-address=:8081
+        - --metrics-bind-address=:8443
+        - --cache-dir=/var/cache/sessionsandbox
+        - --cache-size={{ .Values.cacheSize }}
+        - --shutdown-timeout={{ .Values.shutdownTimeoutSeconds }}s
+        {{- with .Values.installationID }}
+        - {{ printf "--installation-id=%s" . | quote }}
+        {{- end }}
+        {{- if .Values.redis.caSecret.name }}
+        - --redis-ca-file=/etc/redis/{{ .Values.redis.caSecret.key }}
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory, divisor: "1"}
+        - name: AGENT_IMAGE
+          value: {{ include "sessionsandbox.image" . | quote }}
+        - name: WEKNORA_REDIS_NAMESPACE
+          value: {{ quote .Values.redis.namespace }}
+        - name: REDIS_URL
+          value: {{ .Values.redis.url | default "redis://sessionsandbox-redis:6379" | quote }}
+        {{- if or .Values.redis.passwordSecret.name (not .Values.redis.url) }}
+        {{- include "sessionsandbox.redisPassword" . | nindent 8 }}
+        {{- end }}
+        {{- with .Values.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        ports:
+        - {name: metrics, containerPort: 8443}
+        - {name: health, containerPort: 8081}
+        livenessProbe:
+          httpGet: {path: /healthz, port: health}
+          initialDelaySeconds: 15
+          periodSeconds: 20
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: health}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        volumeMounts:
+        - {name: cache, mountPath: /var/cache/sessionsandbox}
+        - {name: tmp, mountPath: /tmp}
+        {{- if .Values.redis.caSecret.name }}
+        - {name: redis-ca, mountPath: /etc/redis, readOnly: true}
+        {{- end }}
+      volumes:
+      - name: cache
+        emptyDir: {}
+      - name: tmp
+        emptyDir: {}
+      - name: defaults
+        configMap: {name: sessionsandbox-defaults}
+      {{- with .Values.redis.caSecret.name }}
+      - name: redis-ca
+        secret: {secretName: {{ quote . }}}
+      {{- end }}

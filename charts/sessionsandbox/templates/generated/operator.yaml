@@ -1,0 +1,77 @@
+{{- /* Generated from config/ by `make chart`. */}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sessionsandbox-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sessionsandbox-manager}
+subjects:
+- kind: ServiceAccount
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-metrics-auth
+rules:
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sessionsandbox-metrics-auth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sessionsandbox-metrics-auth}
+subjects:
+- kind: ServiceAccount
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+---
+# For `manager install` and `manager uninstall`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-defaults
+rules:
+- apiGroups: [sessionsandbox.dev]
+  resources: [sandboxclasses, sandboxproviders]
+  resourceNames: [default]
+  verbs: [get, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sessionsandbox-defaults
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sessionsandbox-defaults}
+subjects:
+- kind: ServiceAccount
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+---
+# Leader election, the installation's ID, the key of the Pods' tokens and the Redis password.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, create]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sessionsandbox}
+subjects:
+- kind: ServiceAccount
+  name: sessionsandbox
+  namespace: {{ .Release.Namespace }}

@@ -1,0 +1,65 @@
+{{- /* Generated from config/ by `make chart`. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-manager
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - ""
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - sessionsandbox.dev
+  resources:
+  - sandboxclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - sessionsandbox.dev
+  resources:
+  - sandboxclasses/status
+  - sandboxproviders/finalizers
+  - sandboxproviders/status
+  - sandboxruns/status
+  - sessionsandboxes/finalizers
+  - sessionsandboxes/status
+  verbs:
+  - update
+- apiGroups:
+  - sessionsandbox.dev
+  resources:
+  - sandboxproviders
+  - sandboxruns
+  - sessionsandboxes
+  verbs:
+  - get
+  - list
+  - patch
+  - watch

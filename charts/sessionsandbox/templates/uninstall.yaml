@@ -1,0 +1,20 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: sessionsandbox-uninstall
+  namespace: {{ .Release.Namespace }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 0
+  activeDeadlineSeconds: 120
+  template:
+    spec:
+      {{- include "sessionsandbox.podSettings" . | nindent 6 }}
+      restartPolicy: Never
+      containers:
+      - name: uninstall
+        {{- include "sessionsandbox.containerSettings" . | nindent 8 }}
+        args: [uninstall]

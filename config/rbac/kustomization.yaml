@@ -1,0 +1,8 @@
+namespace: sessionsandbox-system
+resources:
+- role.yaml # generated
+- operator.yaml
+- users.yaml
+patches:
+- target: {kind: ClusterRole, name: manager}
+  patch: '[{"op": "replace", "path": "/metadata/name", "value": "sessionsandbox-manager"}]'

@@ -1,0 +1,31 @@
+# Runs are left out: their status holds command output.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [sessionsandbox.dev]
+  resources: [sessionsandboxes, sandboxclasses]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [sessionsandbox.dev]
+  resources: [sessionsandboxes, sandboxruns]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# Bind this to whatever scrapes the operator.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sessionsandbox-metrics-reader
+rules:
+- {nonResourceURLs: [/metrics], verbs: [get]}
