@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,13 +22,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/agent"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/pod"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/apiserver"
 )
 
 func TestPod(t *testing.T) {
@@ -45,15 +44,8 @@ var (
 )
 
 var _ = BeforeSuite(func() {
-	apiServer, err := exec.LookPath("kube-apiserver")
-	Expect(err).NotTo(HaveOccurred())
-	etcd, err := exec.LookPath("etcd")
-	Expect(err).NotTo(HaveOccurred())
-	env := &envtest.Environment{ControlPlaneStartTimeout: 2 * time.Minute}
-	env.ControlPlane.GetAPIServer().Path, env.ControlPlane.Etcd = apiServer, &envtest.Etcd{Path: etcd}
-	config, err = env.Start()
-	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(env.Stop)
+	config = apiserver.Start(GinkgoTB()).Config
+	var err error
 	cluster, err = client.New(config, client.Options{})
 	Expect(err).NotTo(HaveOccurred())
 })

@@ -1,0 +1,129 @@
+package install_test
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/install"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/pod"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/apiserver"
+)
+
+var _ = Describe("An install, with the operator's own rights", Ordered, func() {
+	var (
+		admin, operator client.Client
+		operatorConfig  *rest.Config
+		kubeconfig      string
+		ctx             context.Context
+		named           = client.ObjectKey{Name: "default"}
+	)
+	applyDefaults := func(values ...string) error {
+		return install.Defaults(ctx, operator, bytes.NewReader(helm(values...).defaults()))
+	}
+	class := func() *v1alpha1.SandboxClass {
+		GinkgoHelper()
+		class := &v1alpha1.SandboxClass{}
+		Expect(admin.Get(ctx, named, class)).To(Succeed())
+		return class
+	}
+
+	BeforeAll(func() {
+		server := apiserver.Start(GinkgoTB())
+		config := server.Config
+		kubeconfig = server.Kubeconfig
+		output("kubectl", "--kubeconfig", kubeconfig, "delete", "crds", "--all")
+
+		var err error
+		Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
+		operatorConfig = rest.CopyConfig(config)
+		operatorConfig.Impersonate.UserName = "system:serviceaccount:" + namespace + ":sessionsandbox"
+		admin, err = client.New(config, client.Options{})
+		Expect(err).NotTo(HaveOccurred())
+		operator, err = client.New(operatorConfig, client.Options{})
+		Expect(err).NotTo(HaveOccurred())
+	})
+
+	BeforeEach(func() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.Background(), time.Minute)
+		DeferCleanup(cancel)
+	})
+
+	It("takes one apply, with no Pod Security warning, and the defaults wait for it", func() {
+		done, defaults := make(chan error, 1), helm().defaults()
+		go func() { done <- install.Defaults(ctx, operator, bytes.NewReader(defaults)) }()
+		output("kubectl", "--kubeconfig", kubeconfig, "--warnings-as-errors", "apply", "--server-side", "-k", kustomizeDefault)
+		Eventually(done).Should(Receive(Succeed()))
+		Expect(class().Spec.ProviderRef.Name).To(Equal("default"))
+	})
+
+	It("makes a password once", func() {
+		name := client.ObjectKey{Namespace: namespace, Name: "sessionsandbox-redis"}
+		var secrets [2]corev1.Secret
+		for i := range secrets {
+			Expect(install.Password(ctx, operator, name)).To(Succeed())
+			Expect(admin.Get(ctx, name, &secrets[i])).To(Succeed())
+		}
+		Expect(secrets[0].Data["password"]).To(And(HaveLen(26), Equal(secrets[1].Data["password"])))
+	})
+
+	It("may run Pods in the sandbox namespace, and is told what it lacks in another", func() {
+		options := pod.Options{Config: operatorConfig, OperatorNamespace: namespace, Namespace: "sessionsandbox-sandboxes"}
+		Expect(pod.New(ctx, options)).Error().To(Succeed())
+		options.Namespace = namespace
+		Expect(pod.New(ctx, options)).Error().To(MatchError(ContainSubstring("may not get pods, list pods")))
+	})
+
+	It("keeps an administrator's edit over a restart, and follows a change of values", func() {
+		edited := class()
+		edited.Spec.Template = "edited"
+		Expect(admin.Update(ctx, edited)).To(Succeed())
+		Expect(applyDefaults()).To(Succeed())
+		Expect(class().Spec.Template).To(Equal("edited"))
+
+		Expect(applyDefaults("--set=defaultClass.template=chosen,defaultClass.warmPool.size=2")).To(Succeed())
+		Expect(class().Spec).To(And(HaveField("Template", "chosen"), HaveField("WarmPool.Size", BeEquivalentTo(2))))
+	})
+
+	It("refuses to uninstall while a session needs the operator", func() {
+		session := &v1alpha1.SessionSandbox{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "chat", Finalizers: []string{v1alpha1.Finalizer}}}
+		Expect(admin.Create(ctx, session)).To(Succeed())
+		Expect(install.Uninstall(ctx, operator)).To(MatchError(ContainSubstring("SessionSandbox default/chat")))
+		Expect(class().DeletionTimestamp).To(BeNil())
+
+		session.Finalizers = nil
+		Expect(admin.Update(ctx, session)).To(Succeed())
+		Expect(install.Uninstall(ctx, operator)).To(Succeed())
+		Expect(admin.Get(ctx, named, &v1alpha1.SandboxProvider{})).To(MatchError(ContainSubstring("not found")))
+	})
+
+	DescribeTable("gets a valid provider and class from the chart's values", func(values, template string) {
+		Expect(applyDefaults("--set", values)).To(Succeed())
+		Expect(class().Spec.Template).To(Equal(template))
+		Expect(install.Uninstall(ctx, operator)).To(Succeed())
+	},
+		Entry("for E2B", "provider.type=e2b,provider.spec.limits.maxSandboxes=20", "base"),
+		Entry("for Cube", "provider.type=cube,provider.cube.apiURL=http://cube.example,defaultClass.template=tpl-1", "tpl-1"),
+	)
+
+	It("leaves alone a default class that somebody else made", func() {
+		Expect(admin.Create(ctx, &v1alpha1.SandboxClass{
+			ObjectMeta: metav1.ObjectMeta{Name: "default"},
+			Spec:       v1alpha1.SandboxClassSpec{ProviderRef: v1alpha1.Reference{Name: "mine"}, Template: "mine"},
+		})).To(Succeed())
+		Expect(applyDefaults("--set=provider.type=none")).To(Succeed())
+		Expect(applyDefaults()).To(Succeed())
+		Expect(install.Uninstall(ctx, operator)).To(Succeed())
+		Expect(class().Spec.Template).To(Equal("mine"))
+	})
+})
