@@ -88,7 +88,7 @@ var _ = Describe("the binding", func() {
 		late := newSession("late", "")
 		awaitWaiting(late, v1alpha1.ReasonBindingStoreUnavailable)
 		awaitWaiting(lost, v1alpha1.ReasonBindingStoreUnavailable)
-		Expect(available(lost)).To(BeFalse())
+		Eventually(func() bool { return available(fresh(lost)) }).Should(BeFalse())
 		Expect(available(fresh(steady))).To(BeTrue())
 		Expect(env.Local.IDs()).To(ConsistOf(steady.Status.Sandbox.ID))
 

@@ -72,7 +72,7 @@ func bindingDrifted(installation string, session *v1alpha1.SessionSandbox, recor
 	if !session.Status.Sandbox.Exists() {
 		return record.State != binding.Absent
 	}
-	return !sandbox.Describe(installation, session, nil).Bound(record) ||
+	return !sandbox.SessionOf(installation, session, nil).Bound(record) ||
 		record.Binding.Ready != holds(session.Status.Status, v1alpha1.ConditionAvailable)
 }
 

@@ -168,7 +168,7 @@ func (s *Sandboxes) Open(ctx context.Context, session *v1alpha1.SessionSandbox) 
 	if err != nil {
 		return Access{}, err
 	}
-	box, err := s.lifecycle(account.Account).Look(ctx, sandbox.Describe(s.Installation, session, class))
+	box, err := s.lifecycle(account.Account).Look(ctx, sandbox.SessionOf(s.Installation, session, class))
 	if err != nil && !errors.Is(err, sandbox.ErrGone) {
 		return Access{}, err
 	}

@@ -25,7 +25,7 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 		return err
 	}
 	request := sandbox.Request{
-		Session:      sandbox.Describe(r.Installation, s.SessionSandbox, s.class),
+		Session:      sandbox.SessionOf(r.Installation, s.SessionSandbox, s.class),
 		Class:        s.class,
 		Search:       &s.memory.search,
 		TrafficToken: func(ctx context.Context) string { return r.publishedTrafficToken(ctx, s) },

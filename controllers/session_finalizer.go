@@ -89,7 +89,7 @@ func (r *SessionFinalizer) destroy(ctx context.Context, session *v1alpha1.Sessio
 		accounts = []*sandbox.Account{account.Account}
 	}
 	for _, account := range accounts {
-		if err := r.lifecycle(account).Destroy(ctx, sandbox.Describe(r.Installation, session, class)); err != nil {
+		if err := r.lifecycle(account).Destroy(ctx, sandbox.SessionOf(r.Installation, session, class)); err != nil {
 			return err
 		}
 	}

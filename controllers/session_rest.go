@@ -101,7 +101,7 @@ func (r *SessionReconciler) active(ctx context.Context, s *session) (bool, error
 	}
 	turns, err := r.Bindings.OpenTurns(ctx, []binding.Identity{sandbox.Identify(s.SessionSandbox)})
 	if err != nil {
-		return false, problem.New(v1alpha1.ReasonBindingStoreUnavailable, "cannot tell whether a turn is open until Redis answers: %w", err)
+		return s.Status.Idle == nil, nil // without Redis, a session neither goes idle nor wakes
 	}
 	return turns[0], nil
 }
@@ -171,7 +171,7 @@ func (r *SessionReconciler) release(ctx context.Context, s *session) error {
 		}
 	}
 	if s.box.ID != "" {
-		if err := r.lifecycle(s.account.Account).Destroy(ctx, sandbox.Describe(r.Installation, s.SessionSandbox, s.class)); err != nil {
+		if err := r.lifecycle(s.account.Account).Destroy(ctx, sandbox.SessionOf(r.Installation, s.SessionSandbox, s.class)); err != nil {
 			return err
 		}
 	}

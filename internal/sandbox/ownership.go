@@ -32,8 +32,8 @@ func Identify(session *v1alpha1.SessionSandbox) binding.Identity {
 	return binding.Identity{TenantID: 1, SessionID: session.Namespace + "." + session.Name}
 }
 
-// Describe returns the lifecycle's view of an object. The class may be nil.
-func Describe(installation string, session *v1alpha1.SessionSandbox, class *v1alpha1.SandboxClass) Session {
+// SessionOf returns the lifecycle's view of an object. The class may be nil.
+func SessionOf(installation string, session *v1alpha1.SessionSandbox, class *v1alpha1.SandboxClass) Session {
 	s := Session{
 		Identity:     Identify(session),
 		Installation: installation,

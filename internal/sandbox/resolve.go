@@ -82,6 +82,9 @@ type resolver struct {
 
 func (r *resolver) resolve(ctx context.Context) error {
 	if err := r.read(ctx); err != nil {
+		if r.current() != "" { // nothing can be done about a loss now, but status must not hide it
+			_, _, _ = r.alive(ctx, r.Account.Observe, r.current())
+		}
 		return err
 	}
 	if r.record.State == binding.Absent && r.current() == "" && r.Env == nil {

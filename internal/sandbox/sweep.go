@@ -28,7 +28,7 @@ func ClaimsOf(sessions []v1alpha1.SessionSandbox) Claims {
 		if last.Exists() {
 			claims.sandboxes[last.ID] = true
 		}
-		if adopt := Describe("", session, nil).Adopt; adopt != "" && !last.Exists() {
+		if adopt := SessionOf("", session, nil).Adopt; adopt != "" && !last.Exists() {
 			claims.sandboxes[adopt] = true
 		}
 		resting := session.Spec.Paused || session.Status.Idle != nil || session.Status.MaxAgeReached
