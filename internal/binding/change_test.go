@@ -18,7 +18,7 @@ var _ = Describe("Changing a binding", func() {
 		b := bindingOf("i1")
 		b.TrafficToken = "t"
 		Expect(write(read(), b).Binding).To(Equal(b))
-		Expect(rawValue(chatKey)).To(MatchJSON(`{"version":1, "provider":"e2b", "tenant_id":10000, "session_id":"chat",
+		Expect(rawValue()).To(MatchJSON(`{"version":1, "provider":"e2b", "tenant_id":10000, "session_id":"chat",
 			"sandbox_id":"i1", "template_id":"base", "created_at":"2026-09-01T12:00:00Z", "config_id":"-",
 			"traffic_access_token":"t", "owner":"uid", "epoch":1, "ready":false}`))
 		Expect(server.Client.TTL(ctx, chatKey).Val()).To(BeNumerically("==", -1))
@@ -47,10 +47,10 @@ var _ = Describe("Changing a binding", func() {
 		}))
 		kept := write(old, bindingOf("i1"))
 		Expect(kept.Binding.TrafficToken).To(Equal("t"))
-		Expect(rawValue(chatKey)).To(And(ContainSubstring(`"stale_at":"2026-09-02T00:00:00Z"`), ContainSubstring(`"big":18446744073709551615`)))
+		Expect(rawValue()).To(And(ContainSubstring(`"stale_at":"2026-09-02T00:00:00Z"`), ContainSubstring(`"big":18446744073709551615`)))
 
 		write(kept, bindingOf("i2"))
-		Expect(rawValue(chatKey)).NotTo(MatchRegexp("stale_at|big|token"))
+		Expect(rawValue()).NotTo(MatchRegexp("stale_at|big|token"))
 	})
 
 	It("refuses a write after any change, a flush included", func() {
@@ -58,7 +58,7 @@ var _ = Describe("Changing a binding", func() {
 		stale := weknoraValue(fields{"stale_at": "2026-09-02T00:00:00Z"})
 		plant(stale)
 		Expect(store.Write(ctx, old, bindingOf("i1"))).Error().To(MatchError(ErrChanged))
-		Expect(rawValue(chatKey)).To(Equal(stale))
+		Expect(rawValue()).To(Equal(stale))
 		server.Client.FlushAll(ctx)
 		Expect(store.Write(ctx, old, bindingOf("i1"))).Error().To(MatchError(ErrChanged))
 	})
@@ -74,7 +74,7 @@ var _ = Describe("Changing a binding", func() {
 		Expect(store.Write(ctx, newer, bindingOf("i1"))).Error().To(HaveOccurred())
 		Expect(store.Remove(ctx, newer)).NotTo(Succeed())
 		Expect(store.Quarantine(ctx, newer)).NotTo(Succeed())
-		Expect(rawValue(chatKey)).To(Equal(`{"version":2}`))
+		Expect(rawValue()).To(Equal(`{"version":2}`))
 	})
 
 	It("removes a binding that still names the sandbox, as often as asked", func() {
@@ -90,7 +90,7 @@ var _ = Describe("Changing a binding", func() {
 			old := plant(weknoraValue(nil))
 			plant(value)
 			Expect(store.Remove(ctx, old)).To(MatchError(ErrChanged))
-			Expect(rawValue(chatKey)).To(Equal(value))
+			Expect(rawValue()).To(Equal(value))
 		},
 		Entry("another sandbox", weknoraValue(fields{"sandbox_id": "i2"})),
 		Entry("another provider", weknoraValue(fields{"provider": "cube"})),

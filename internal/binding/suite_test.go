@@ -92,4 +92,4 @@ func write(old Record, b Binding) Record {
 	return record
 }
 
-func rawValue(key string) string { return server.Client.Get(ctx, key).Val() }
+func rawValue() string { return server.Client.Get(ctx, chatKey).Val() }

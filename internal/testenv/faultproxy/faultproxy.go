@@ -7,17 +7,16 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/sessionsandbox/sessionsandbox/internal/agent/rest"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
 
@@ -67,7 +66,7 @@ type Call struct {
 type Proxy struct {
 	URL string
 
-	forward *httputil.ReverseProxy
+	forward http.HandlerFunc
 
 	mu       sync.Mutex
 	rules    []*rule
@@ -84,7 +83,7 @@ type rule struct {
 	left  int
 }
 
-// Start starts a proxy for the server at upstream. It ends with the test.
+// Start starts a proxy for the plain HTTP server at upstream. It ends with the test.
 func Start(t T, upstream string) *Proxy {
 	t.Helper()
 	target, err := url.Parse(upstream)
@@ -93,14 +92,8 @@ func Start(t T, upstream string) *Proxy {
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}
 	p := &Proxy{healed: make(chan struct{}), unlisted: map[string]time.Time{}, counts: map[Route]int{}}
-	p.forward = &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(target)
-			r.Out.Host = r.In.Host
-		},
-		Transport:     transport,
-		FlushInterval: -1,
-		ErrorLog:      log.New(io.Discard, "", 0),
+	p.forward = func(w http.ResponseWriter, r *http.Request) {
+		rest.Forward(w, r, transport, target.Host, func(err error) error { return rest.Errorf(http.StatusBadGateway, "%v", err) })
 	}
 	front := httptest.NewServer(http.HandlerFunc(p.serve))
 	p.URL = front.URL
@@ -167,9 +160,7 @@ func (p *Proxy) Calls(route Route) []Call {
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	route, id := classify(r)
 	var server http.Handler = p.forward
-	if route == Data {
-		_ = http.NewResponseController(w).EnableFullDuplex() // an answer may start before the request has been read
-	} else {
+	if route != Data {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return
@@ -204,8 +195,8 @@ func classify(r *http.Request) (route Route, id string) {
 	if r.Header.Get(envd.HeaderSandboxID) != "" {
 		return Data, ""
 	}
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(r.URL.Path, "/v2"), "/sandboxes")
-	id, action, _ := strings.Cut(strings.TrimPrefix(rest, "/"), "/")
+	tail, ok := strings.CutPrefix(strings.TrimPrefix(r.URL.Path, "/v2"), "/sandboxes")
+	id, action, _ := strings.Cut(strings.TrimPrefix(tail, "/"), "/")
 	if ok && id == "" {
 		action = "all"
 	}

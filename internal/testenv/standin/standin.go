@@ -19,7 +19,7 @@ type Release int
 const (
 	// Later has an idle timeout, a traffic token that only a create returns, and no delete while paused.
 	Later Release = iota
-	// May, of 2026, has no timeout, token or environment, and says 500 where Later says 404.
+	// May is that of 2026. It has no timeout, token or environment, and says 500 where Later says 404.
 	May
 )
 

@@ -1,0 +1,127 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+var (
+	sessionCount = flag.Int("sessions", 200, "how many sessions to keep")
+	faultCount   = flag.Int("faults", 1000, "how many faults must strike")
+	seed         = flag.Uint64("seed", 1, "fixes the order of the faults and their targets, though not their timing")
+)
+
+// settleLimit is how long the operator has to put everything right once the faults stop.
+const settleLimit = 2 * time.Minute
+
+var ctx = context.Background()
+
+func TestChaos(t *testing.T) {
+	if *sessionCount < 4 {
+		t.Fatal("use 4 sessions or more, so that there is one of each kind")
+	}
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(time.Minute)
+	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
+	RunSpecs(t, "Chaos")
+}
+
+var _ = Describe("The operator", Ordered, func() {
+	var (
+		s     *stack
+		check *checker
+		load  *workload
+	)
+	BeforeAll(func() {
+		s = startStack()
+		check = startChecker(s)
+		load = newWorkload(s, check, *sessionCount)
+		s.operators.add()
+	})
+
+	It("keeps its promises through every kind of fault", func() {
+		load.replenish()
+		Expect(check.settle()).To(BeEmpty(), "before any fault")
+
+		began := time.Now()
+		struck := rage(load, rand.New(rand.NewPCG(*seed, 0)), *faultCount)
+		raged := time.Since(began)
+		load.replenish()
+		found := check.settle()
+
+		GinkgoWriter.Printf("\n%d sessions, seed %d: %d faults in %s, settled in %s\n%s\n%s\n%s\n",
+			*sessionCount, *seed, struck.total(), raged.Round(time.Second), (time.Since(began) - raged).Round(time.Second),
+			struck, check.coverage(), found)
+		Expect(found).To(BeEmpty())
+	})
+
+	It("leaves nothing behind when every session is deleted", func() {
+		for _, session := range s.sessions() {
+			load.delete(&session)
+		}
+		Expect(check.settle()).To(BeEmpty())
+		Expect(s.sessions()).To(BeEmpty())
+		Expect(s.sandboxes()).To(BeEmpty())
+	})
+
+	It("would be caught: each count of the checker rises when its promise is broken by hand", func() {
+		load = newWorkload(s, check, 4)
+		load.replenish()
+		Expect(check.settle()).To(BeEmpty())
+		sessions := s.sessions()
+
+		By("deleting a healthy sandbox as the operator would")
+		lost := sessions[0].Status.Sandbox.ID
+		Expect(call(http.MethodDelete, s.proxy.URL+"/sandboxes/"+lost, nil)).To(Equal(http.StatusNoContent))
+		Eventually(s.sessions).Should(HaveEach(HaveField("Status.Sandbox.ID", Not(Equal(lost)))))
+		Expect(check.settle()).To(And(HaveLen(1), HaveKey(healthyReplaced)))
+
+		By("starting a finished run's command again")
+		run := load.run(&sessions[1])
+		Expect(check.settle()).To(HaveLen(1))
+		s.operators.killAll()
+		Expect(check.bell.ring(run)).To(Succeed())
+		Eventually(check.audit).Should(And(HaveLen(2), HaveKey(runTwice)))
+
+		By("making a sandbox for nobody")
+		Expect(call(http.MethodPost, s.providerURL+"/sandboxes", map[string]any{"templateID": "base", "timeout": 600})).
+			To(Equal(http.StatusCreated))
+		Expect(check.audit()).To(And(HaveLen(3), HaveKey(leaked)))
+
+		By("changing a staged file")
+		file := filepath.Join(s.diskOf(sessions[2].Status.Sandbox.ID), "workspace/input/notes.md")
+		Expect(os.Remove(file)).To(Succeed())
+		Expect(os.WriteFile(file, []byte("other bytes"), 0o444)).To(Succeed())
+		Expect(check.audit()).To(And(HaveLen(4), HaveKey(wrongFiles)))
+
+		By("binding one session's sandbox to another")
+		Expect(s.redis.Client.Set(ctx, bindingKey(sessions[3].Name),
+			fmt.Sprintf(`{"sandbox_id":%q}`, sessions[2].Status.Sandbox.ID), 0).Err()).To(Succeed())
+		Expect(check.audit()).To(And(HaveLen(5), HaveKey(doublyBound)))
+
+		By("asking for a session that no operator serves")
+		newWorkload(s, check, 5).replenish()
+		Expect(check.audit()).To(And(HaveLen(6), HaveKey(stuck)))
+	})
+})
+
+func sandboxOf(session *v1alpha1.SessionSandbox) string {
+	if session.Status.Sandbox == nil {
+		return ""
+	}
+	return session.Status.Sandbox.ID
+}

@@ -1,0 +1,149 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+const replacedText = "%s of %s"
+
+// checker follows every version of every session, since a broken promise may be mended a moment later.
+type checker struct {
+	*stack
+	bell *bell
+	runs atomic.Int64
+
+	mu sync.Mutex
+	// killed and deleted are what the test did, noted before it did so.
+	killed  map[string]bool
+	deleted map[types.UID]time.Time
+
+	latest  map[types.UID]*v1alpha1.SessionSandbox
+	holders map[string]metav1.ObjectMeta // by sandbox
+	// saved is the files of work that have been seen in a checkpoint of each session.
+	saved     map[types.UID]map[string]bool
+	witnessed findings
+
+	replacements, readings int
+	restored               map[string]bool
+}
+
+func startChecker(s *stack) *checker {
+	c := &checker{
+		stack: s, bell: startBell(), killed: map[string]bool{}, deleted: map[types.UID]time.Time{},
+		latest: map[types.UID]*v1alpha1.SessionSandbox{}, holders: map[string]metav1.ObjectMeta{},
+		saved: map[types.UID]map[string]bool{}, witnessed: findings{}, restored: map[string]bool{},
+	}
+	var list v1alpha1.SessionSandboxList
+	Expect(s.kube.List(ctx, &list)).To(Succeed())
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return s.kube.Watch(ctx, &v1alpha1.SessionSandboxList{}, &client.ListOptions{Raw: &options})
+		},
+	})
+	Expect(err).NotTo(HaveOccurred())
+	var following sync.WaitGroup
+	following.Go(func() {
+		defer GinkgoRecover()
+		for event := range watcher.ResultChan() {
+			Expect(event.Type).NotTo(Equal(watch.Error), "the checker has missed events: %v", event.Object)
+			c.witness(event.Object.(*v1alpha1.SessionSandbox))
+		}
+	})
+	DeferCleanup(func() {
+		watcher.Stop()
+		following.Wait()
+	})
+	return c
+}
+
+func (c *checker) willKill(sandbox string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.killed[sandbox] = true
+}
+
+func (c *checker) willDelete(session types.UID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, already := c.deleted[session]; !already {
+		c.deleted[session] = time.Now()
+	}
+}
+
+// ended reports whether the test has killed a sandbox or deleted its session.
+func (c *checker) ended(sandbox string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, deleted := c.deleted[c.holders[sandbox].UID]
+	return deleted || c.killed[sandbox]
+}
+
+func (c *checker) witness(session *v1alpha1.SessionSandbox) {
+	before := c.followSandbox(session)
+	if saved, was := session.Status.LastCheckpoint, before.Status.LastCheckpoint; saved != nil && (was == nil || was.Key != saved.Key) {
+		c.readCheckpoint(session.UID, saved.Key)
+	}
+	if !available(session) || available(before) && sandboxOf(before) == sandboxOf(session) {
+		return
+	}
+
+	// Available means that the files are there now, unless the test has changed something since.
+	flaws := c.compareFiles(session, false)
+	var live v1alpha1.SessionSandbox
+	if len(flaws) == 0 || c.kube.Get(ctx, client.ObjectKeyFromObject(session), &live) != nil ||
+		live.Generation != session.Generation || c.ended(sandboxOf(session)) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, flaw := range flaws {
+		c.witnessed.add(wrongFiles, "%s in %s, when it became Available at generation %d: %s", session.Name, sandboxOf(session), session.Generation, flaw)
+	}
+}
+
+// followSandbox judges a change of sandbox, and returns the version of the session before this one.
+func (c *checker) followSandbox(session *v1alpha1.SessionSandbox) *v1alpha1.SessionSandbox {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.latest[session.UID]
+	if c.latest[session.UID] = session; before == nil {
+		before = &v1alpha1.SessionSandbox{}
+	}
+	was, is := sandboxOf(before), sandboxOf(session)
+	if was == is {
+		return before
+	}
+	if holder, taken := c.holders[is]; taken {
+		c.witnessed.add(doublyBound, "%s was bound to %s (%s), and then again to %s (%s)", is, holder.Name, holder.UID, session.Name, session.UID)
+	}
+	if session.Status.Epoch <= before.Status.Epoch {
+		c.witnessed.add(doublyBound, "%s had both %s and %s by epoch %d", session.Name, was, is, session.Status.Epoch)
+	}
+	c.holders[is] = session.ObjectMeta
+	if was != "" {
+		c.replacements++
+		if _, deleted := c.deleted[session.UID]; !deleted && !c.killed[was] {
+			c.witnessed.add(healthyReplaced, replacedText, was, session.Name)
+		}
+		if len(c.saved[session.UID]) > 0 {
+			c.restored[is] = true
+		}
+	}
+	return before
+}

@@ -1,0 +1,106 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+// operators is the manager processes. They run without leader election, so that two of them really act at once.
+type operators struct {
+	kubeconfig, redisURL string
+	caches               string
+	log                  *os.File
+	alive                sync.WaitGroup
+
+	mu      sync.Mutex
+	running []*operator // oldest first
+	all     []*operator
+}
+
+type operator struct {
+	*exec.Cmd
+	dismissed bool
+}
+
+func newOperators(kubeconfig, redisURL string) *operators {
+	log, err := os.CreateTemp("", "chaos-operators-*.log")
+	Expect(err).NotTo(HaveOccurred())
+	o := &operators{kubeconfig: kubeconfig, redisURL: redisURL, caches: GinkgoT().TempDir(), log: log}
+	DeferCleanup(func() {
+		o.killAll()
+		Expect(log.Close()).To(Succeed())
+		if CurrentSpecReport().Failed() {
+			GinkgoWriter.Println("The operators' log is in", log.Name())
+		} else {
+			Expect(os.Remove(log.Name())).To(Succeed())
+		}
+	})
+	return o
+}
+
+// add starts an operator, unless two are running.
+func (o *operators) add() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.running) == 2 {
+		return false
+	}
+	o.start()
+	return true
+}
+
+func (o *operators) start() {
+	cache, err := os.MkdirTemp(o.caches, "") // as in a new Pod
+	Expect(err).NotTo(HaveOccurred())
+	started := &operator{Cmd: command("manager", "--redis-url="+o.redisURL, "--namespace="+operatorNamespace, "--cache-dir="+cache,
+		"--metrics-bind-address=0", "--health-probe-bind-address=0")}
+	started.Env, started.Stdout, started.Stderr = []string{"KUBECONFIG=" + o.kubeconfig}, o.log, o.log
+	Expect(started.Start()).To(Succeed())
+	o.running, o.all = append(o.running, started), append(o.all, started)
+	o.alive.Go(func() {
+		defer GinkgoRecover()
+		err := started.Wait()
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		Expect(started.dismissed).To(BeTrue(), "an operator exited by itself: %v", err)
+	})
+}
+
+// stop signals the oldest operator, and starts its successor at once if it was the only one.
+func (o *operators) stop(signal syscall.Signal) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.running) == 0 {
+		return false
+	}
+	o.running[0].dismissed = true
+	_ = o.running[0].Process.Signal(signal) // one that has exited is reported above
+	if o.running = o.running[1:]; len(o.running) == 0 {
+		o.start()
+	}
+	return true
+}
+
+// keepOne ends the time of two operators.
+func (o *operators) keepOne() {
+	o.add()
+	o.stop(syscall.SIGKILL)
+}
+
+func (o *operators) killAll() {
+	o.mu.Lock()
+	for _, each := range o.all {
+		each.dismissed = true
+		_ = each.Process.Kill() // most have exited
+	}
+	o.running = nil
+	o.mu.Unlock()
+	o.alive.Wait()
+}

@@ -1,0 +1,179 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/apiserver"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/faultproxy"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/redistest"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
+)
+
+const (
+	operatorNamespace = "sessionsandbox-system"
+	namespace         = "default"
+	apiKey            = "chaos-key"
+
+	// The sandboxes of one class are paused when they expire, and those of the other are deleted.
+	pausingClass  = "pausing"
+	deletingClass = "deleting"
+)
+
+// stack is everything that runs. Only the operator reaches the provider through the proxy.
+type stack struct {
+	kube        client.WithWatch
+	redis       *redistest.Server
+	s3          *s3test.Server
+	bucket      string
+	providerURL string
+	dataDir     string
+	proxy       *faultproxy.Proxy
+	operators   *operators
+}
+
+func startStack() *stack {
+	s := &stack{redis: redistest.Start(GinkgoTB()), s3: s3test.Start(GinkgoTB()), dataDir: GinkgoT().TempDir()}
+	s.bucket = s.s3.NewBucket()
+	s.startProvider()
+	s.proxy = faultproxy.Start(GinkgoTB(), s.providerURL)
+	api, scheme := apiserver.Start(GinkgoTB()), runtime.NewScheme()
+	Expect(errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))).To(Succeed())
+	var err error
+	s.kube, err = client.NewWithWatch(api.Config, client.Options{Scheme: scheme})
+	Expect(err).NotTo(HaveOccurred())
+	s.install()
+	s.operators = newOperators(api.Kubeconfig, s.redis.URL)
+	return s
+}
+
+// command prepares one of the binaries of make build, to die with the test.
+func command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join("..", "..", "bin", name), args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func (s *stack) startProvider() {
+	cmd := command("sandbox-local", "--listen=127.0.0.1:0", "--api-key="+apiKey, "--data-dir="+s.dataDir)
+	cmd.Stderr = os.Stderr
+	stdout, err := cmd.StdoutPipe()
+	Expect(err).NotTo(HaveOccurred())
+	Expect(cmd.Start()).To(Succeed())
+	DeferCleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // Ctrl-C may have reached it first
+		Expect(cmd.Wait()).To(Succeed())
+	})
+	greeting, err := bufio.NewReader(stdout).ReadString('\n')
+	Expect(err).NotTo(HaveOccurred())
+	words := strings.Fields(greeting)
+	s.providerURL = words[len(words)-1]
+}
+
+func (s *stack) install() {
+	class := func(name string, lease v1alpha1.Duration, onExpiry v1alpha1.ExpiryAction) client.Object {
+		return &v1alpha1.SandboxClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.SandboxClassSpec{
+			ProviderRef: v1alpha1.Reference{Name: "local"}, Template: "base", Lease: lease, OnLeaseExpiry: onExpiry,
+			Sources: v1alpha1.Sources{AllowedCIDRs: []string{"127.0.0.1"}},
+		}}
+	}
+	for _, object := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: operatorNamespace}},
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: "local"}, StringData: map[string]string{"apiKey": apiKey}},
+		&corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "s3", Labels: map[string]string{v1alpha1.LabelAllowUse: "true"}},
+			Data:       s.s3.SecretData(),
+		},
+		&v1alpha1.SandboxProvider{ObjectMeta: metav1.ObjectMeta{Name: "local"}, Spec: v1alpha1.SandboxProviderSpec{
+			E2B: &v1alpha1.E2BProvider{
+				APIURL: s.proxy.URL, ProxyURL: s.proxy.URL, Domain: "localhost",
+				APIKeySecretRef: v1alpha1.APIKeyReference{Reference: v1alpha1.Reference{Name: "local"}},
+			},
+			// The shorter the grace, the likelier that the sweep takes what it must not.
+			SyncInterval: "1s", Orphans: v1alpha1.Orphans{GracePeriod: "2s"},
+		}},
+		class(pausingClass, "60s", v1alpha1.ExpiryPause),
+		class(deletingClass, "1h", v1alpha1.ExpiryDelete), // so long that only the test ends one
+	} {
+		Expect(s.kube.Create(ctx, object)).To(Succeed())
+	}
+}
+
+func (s *stack) sessions() []v1alpha1.SessionSandbox {
+	GinkgoHelper()
+	var list v1alpha1.SessionSandboxList
+	Expect(s.kube.List(ctx, &list, client.InNamespace(namespace))).To(Succeed())
+	return list.Items
+}
+
+// machine is a sandbox as the provider lists it.
+type machine struct {
+	SandboxID, State string
+	Metadata         map[string]string
+}
+
+func (s *stack) sandboxes() map[string]machine {
+	GinkgoHelper()
+	all := map[string]machine{}
+	for next := ""; ; {
+		var page []machine
+		status, header := send(http.MethodGet, s.providerURL+"/v2/sandboxes?order=asc&nextToken="+url.QueryEscape(next), nil, &page)
+		Expect(status).To(Equal(http.StatusOK))
+		for _, m := range page {
+			all[m.SandboxID] = m
+		}
+		if next = header.Get("X-Next-Token"); next == "" {
+			return all
+		}
+	}
+}
+
+// diskOf returns the directory that is / in a sandbox.
+func (s *stack) diskOf(id string) string {
+	return filepath.Join(s.dataDir, "sandbox-local-v1-"+id, "root")
+}
+
+func call(method, address string, body any) int {
+	GinkgoHelper()
+	status, _ := send(method, address, body, nil)
+	return status
+}
+
+func send(method, address string, body, answer any) (int, http.Header) {
+	GinkgoHelper()
+	encoded, err := json.Marshal(body)
+	Expect(err).NotTo(HaveOccurred())
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(encoded))
+	Expect(err).NotTo(HaveOccurred())
+	req.Header.Set("X-API-Key", apiKey)
+	resp, err := http.DefaultClient.Do(req)
+	Expect(err).NotTo(HaveOccurred())
+	defer resp.Body.Close()
+	if answer != nil {
+		Expect(json.NewDecoder(resp.Body).Decode(answer)).To(Succeed())
+	}
+	return resp.StatusCode, resp.Header
+}
+
+func bindingKey(session string) string {
+	return "weknora:sandbox:session:{weknora:1:" + namespace + "." + session + "}:binding"
+}

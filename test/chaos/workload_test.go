@@ -1,0 +1,131 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+// workload is the operator's users: they make, change and delete sessions, and run commands in them.
+type workload struct {
+	*stack
+	check    *checker
+	size     int
+	filesURL string
+}
+
+func newWorkload(s *stack, check *checker, size int) *workload {
+	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(served(r.URL.Path)))
+	}))
+	DeferCleanup(files.Close)
+	return &workload{stack: s, check: check, size: size, filesURL: files.URL}
+}
+
+// served is the content of a URL: 260 KB that no other URL has.
+func served(url string) []byte { return bytes.Repeat([]byte(path.Base(url)), 10_000) }
+
+func nameOf(slot int) string { return fmt.Sprintf("s%03d", slot) }
+
+// checkpointed says which slots save their work.
+func checkpointed(slot int) bool { return slot%4 == 1 }
+
+// replenish makes a session for every slot that has none.
+func (w *workload) replenish() {
+	present := map[string]bool{}
+	for _, session := range w.sessions() {
+		present[session.Name] = true
+	}
+	for slot := range w.size {
+		if !present[nameOf(slot)] {
+			w.create(slot)
+		}
+	}
+}
+
+// create gives each object bytes of its own, so that a predecessor's sandbox shows as wrong files.
+func (w *workload) create(slot int) {
+	unique := rand.Text()
+	session := &v1alpha1.SessionSandbox{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(slot)},
+		Spec: v1alpha1.SessionSandboxSpec{
+			ClassName: []string{pausingClass, deletingClass}[slot/2%2],
+			Inputs: []v1alpha1.Entry{
+				text("notes", "notes.md", unique),
+				{Name: "data", Path: "data/报告 [1].bin", Source: v1alpha1.Source{HTTP: &v1alpha1.HTTPSource{URL: w.filesURL + "/" + unique}}},
+			},
+			WorkspaceFiles: []v1alpha1.Entry{text("main", "src/main.py", "# "+unique)},
+		},
+	}
+	if slot%4 == 0 {
+		session.Spec.Setup = []v1alpha1.SetupStep{{Name: "prepare", Command: w.check.bell.command(`"setup in $HOSTNAME"`, "sleep 0.3")}}
+	}
+	if checkpointed(slot) {
+		session.Spec.Checkpoint = &v1alpha1.Checkpoint{S3: v1alpha1.S3Destination{S3Bucket: w.s3.Spec(w.bucket, "s3")}, Interval: "5s"}
+	}
+	Expect(client.IgnoreAlreadyExists(w.kube.Create(ctx, session))).To(Succeed())
+}
+
+func text(name, path, content string) v1alpha1.Entry {
+	return v1alpha1.Entry{Name: name, Path: path, Source: v1alpha1.Source{Text: &content}}
+}
+
+// find returns the session of a slot, or nil while it is being deleted. It fills an empty slot.
+func (w *workload) find(slot int) *v1alpha1.SessionSandbox {
+	session := &v1alpha1.SessionSandbox{}
+	err := w.kube.Get(ctx, types.NamespacedName{Namespace: namespace, Name: nameOf(slot)}, session)
+	if apierrors.IsNotFound(err) {
+		w.create(slot)
+		return nil
+	}
+	if Expect(err).NotTo(HaveOccurred()); session.DeletionTimestamp != nil {
+		return nil
+	}
+	return session
+}
+
+// edit changes one input, removes one and adds one.
+func (w *workload) edit(session *v1alpha1.SessionSandbox) {
+	patch, unique := client.MergeFrom(session.DeepCopy()), rand.Text()
+	session.Spec.Inputs = append(slices.Clone(session.Spec.Inputs[:2]), text(unique, "extra/"+unique, unique))
+	session.Spec.Inputs[0].Text = &unique
+	Expect(client.IgnoreNotFound(w.kube.Patch(ctx, session, patch))).To(Succeed())
+}
+
+func (w *workload) delete(session *v1alpha1.SessionSandbox) bool {
+	w.check.willDelete(session.UID)
+	err := w.kube.Delete(ctx, session, client.Preconditions{UID: &session.UID})
+	if !apierrors.IsConflict(err) {
+		Expect(client.IgnoreNotFound(err)).To(Succeed())
+	}
+	return err == nil
+}
+
+// run starts a command that leaves a file of work behind, and returns the run's name.
+func (w *workload) run(session *v1alpha1.SessionSandbox) string {
+	name := fmt.Sprint("run-", w.check.runs.Add(1))
+	Expect(w.kube.Create(ctx, &v1alpha1.SandboxRun{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec: v1alpha1.SandboxRunSpec{
+			SessionName: session.Name,
+			Command:     w.check.bell.command(name, fmt.Sprintf("sleep 1; mkdir -p work; printf %s > draft-%[1]s; mv draft-%[1]s work/%[1]s", name)),
+		},
+	})).To(Succeed())
+	return name
+}
