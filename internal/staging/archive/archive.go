@@ -1,0 +1,124 @@
+// Package archive reads an untrusted tar, tar.gz, tar.zst or zip into a checked tree of files. It writes
+// nothing, and does not know where the files go.
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+)
+
+// What is said of content past its limits. The caller knows the limits' names and the remedy.
+var (
+	ErrTooManyBytes   = errors.New("too many bytes")
+	ErrTooManyEntries = errors.New("too many entries")
+)
+
+// Limits bounds content after unpacking.
+type Limits struct {
+	Bytes   int64
+	Entries int
+}
+
+// Packed bounds an archive of such content, which its headers can make larger than what it holds.
+func (l Limits) Packed() int64 {
+	return l.Bytes + min(l.Bytes, int64(l.Entries)*2048) + 64<<10
+}
+
+// Options says how to read an archive.
+type Options struct {
+	Limits Limits
+	// Strip is how many leading directories each name loses.
+	Strip int
+	// Own marks an archive that the operator made of a repository or a folder. Its notes are believed, and a
+	// link that leads outside is left out and noted, since its author did not pack it for us.
+	Own bool
+}
+
+// Scan reads an archive once, and checks and hashes all that is in it.
+func Scan(ctx context.Context, data *io.SectionReader, options Options) (*Tree, error) {
+	s := scanner{Builder: NewBuilder(options), buffer: make([]byte, 32<<10), regular: map[string]File{}}
+	err := walk(ctx, data, options.Limits, s.visit)
+	switch {
+	case err == nil:
+		return s.Tree()
+	case ctx.Err() != nil, errors.Is(err, ErrTooManyBytes), errors.Is(err, ErrTooManyEntries), problem.Reason(err) != "":
+		return nil, err
+	case s.members == 0 && (errors.Is(err, tar.ErrHeader) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		return nil, invalid("it is not a tar, tar.gz, tar.zst or zip archive; to stage it as it is, leave out extract")
+	}
+	return nil, invalid("the archive cannot be read: %w", err)
+}
+
+// Read streams the members of an archive that Scan accepted, numbered as in File.Member.
+func Read(ctx context.Context, data *io.SectionReader, limits Limits, visit func(member int, content io.Reader) error) error {
+	member := 0
+	return walk(ctx, data, limits, func(_ *tar.Header, content io.Reader) error {
+		member++
+		return visit(member, content)
+	})
+}
+
+type scanner struct {
+	*Builder
+	members int
+	buffer  []byte
+	// regular holds what a hard link may name.
+	regular map[string]File
+}
+
+func (s *scanner) visit(header *tar.Header, content io.Reader) error {
+	s.members++
+	if s.members > 2*s.options.Limits.Entries+64 { // Some members are replaced or stripped, and so never counted.
+		return ErrTooManyEntries
+	}
+	switch header.Typeflag {
+	case tar.TypeXGlobalHeader:
+		if note := header.PAXRecords[NoteRecord]; note != "" && s.options.Own {
+			s.notes = append(s.notes, note)
+		}
+		return nil
+	case tar.TypeDir:
+		return s.Add(File{Name: header.Name, Kind: Directory})
+	case tar.TypeSymlink:
+		return s.Add(Link(header.Name, header.Linkname))
+	case tar.TypeLink:
+		file, ok := s.regular[path.Clean(header.Linkname)]
+		if !ok {
+			return invalid("%.200q is a hard link to %.200q, which is not in the archive", header.Name, header.Linkname)
+		}
+		file.Name = header.Name
+		return s.Add(file)
+	case tar.TypeReg, tar.TypeGNUSparse:
+		return s.addRegular(header, content)
+	}
+	return invalid("%.200q is not a file, a directory or a link", header.Name)
+}
+
+func (s *scanner) addRegular(header *tar.Header, content io.Reader) error {
+	if header.Size > s.options.Limits.Bytes-s.bytes {
+		return ErrTooManyBytes
+	}
+	digest := sha256.New()
+	if _, err := io.CopyBuffer(digest, content, s.buffer); err != nil {
+		return fmt.Errorf("%.200q: %w", header.Name, err)
+	}
+	file := File{Name: header.Name, Kind: Regular, Size: header.Size, Sum: hex.EncodeToString(digest.Sum(nil)), Member: s.members}
+	if header.Mode&0o100 != 0 {
+		file.Kind = Executable
+	}
+	s.regular[path.Clean(header.Name)] = file
+	return s.Add(file)
+}
+
+func invalid(format string, args ...any) error {
+	return problem.New(v1alpha1.ReasonInvalidArchive, format, args...)
+}

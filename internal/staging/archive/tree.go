@@ -1,0 +1,187 @@
+package archive
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+)
+
+// Linux's limits, in bytes. Its 4,096 for a path include the closing NUL.
+const (
+	MaxPath = 4095
+	MaxName = 255
+)
+
+// maxNameBytes bounds the memory that one tree's names take.
+const maxNameBytes = 32 << 20
+
+// Kind is what a File is. Its value is stored in sandboxes and checkpoints.
+type Kind byte
+
+// The kinds.
+const (
+	Regular    Kind = 'f'
+	Executable Kind = 'x'
+	Directory  Kind = 'd'
+	Symlink    Kind = 'l'
+)
+
+// File is one entry of a tree.
+type File struct {
+	// Name is clean and relative.
+	Name string
+	Kind Kind
+	Size int64
+	// Sum is the SHA-256 of the content, or of a link's target as readlink prints it.
+	Sum    string
+	Target string
+	// Member is where the content is in the archive. Hard links share one.
+	Member int
+}
+
+// Link returns the File for a symbolic link.
+func Link(name, target string) File {
+	sum := sha256.Sum256([]byte(target + "\n"))
+	return File{Name: name, Kind: Symlink, Target: target, Sum: hex.EncodeToString(sum[:])}
+}
+
+// Tree is a set of files that can be unpacked safely: every parent is a directory, and no link leads outside.
+type Tree struct {
+	// Files is sorted by name, so a directory comes before what it holds.
+	Files []File
+	Bytes int64
+	// Notes says what was left out.
+	Notes []string
+}
+
+// Builder checks files one by one into a Tree.
+type Builder struct {
+	options   Options
+	files     map[string]File
+	bytes     int64
+	nameBytes int
+	stripped  bool
+	notes     []string
+}
+
+// NewBuilder returns an empty Builder.
+func NewBuilder(options Options) *Builder {
+	return &Builder{options: options, files: map[string]File{}}
+}
+
+// Add takes a file under the name that an archive gives it. Of two with one name the later wins, as with tar.
+func (b *Builder) Add(file File) error {
+	name := path.Clean(file.Name)
+	if path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../") {
+		return invalid("%.200q leads outside the target directory", file.Name)
+	}
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	b.bytes += file.Size
+	b.nameBytes += len(file.Name) + len(file.Target)
+	if b.bytes > b.options.Limits.Bytes {
+		return ErrTooManyBytes
+	}
+	if name == "." {
+		return nil
+	}
+	parts := strings.SplitN(name, "/", min(b.options.Strip, MaxPath)+1)
+	if len(parts) <= b.options.Strip {
+		b.stripped = true
+		return nil
+	}
+	file.Name = parts[len(parts)-1]
+	for {
+		earlier, exists := b.files[file.Name]
+		if exists && (earlier.Kind == Directory) != (file.Kind == Directory) {
+			return invalid("%.200q is both a directory and a file or link", file.Name)
+		}
+		b.files[file.Name] = file
+		switch {
+		case len(b.files) > b.options.Limits.Entries:
+			return ErrTooManyEntries
+		case b.nameBytes > maxNameBytes:
+			return problem.New(v1alpha1.ReasonInputTooLarge, "its names take more than %d MiB; split it into several entries", maxNameBytes>>20)
+		case exists || !strings.Contains(file.Name, "/"):
+			return nil
+		}
+		file = File{Name: path.Dir(file.Name), Kind: Directory}
+		if _, exists := b.files[file.Name]; !exists {
+			b.nameBytes += len(file.Name)
+		}
+	}
+}
+
+// Tree checks the links and returns the result.
+func (b *Builder) Tree() (*Tree, error) {
+	if len(b.files) == 0 && b.stripped {
+		return nil, invalid("stripComponents: %d leaves nothing of the archive", b.options.Strip)
+	}
+	tree := &Tree{Files: make([]File, 0, len(b.files)), Notes: b.notes}
+	var outside []string
+	for _, name := range slices.Sorted(maps.Keys(b.files)) {
+		file := b.files[name]
+		if file.Kind == Symlink && !b.staysInside(file) {
+			if !b.options.Own {
+				return nil, invalid("the link %.200q leads outside the target directory, to %.200q", name, file.Target)
+			}
+			outside = append(outside, name)
+			continue
+		}
+		tree.Files = append(tree.Files, file)
+		tree.Bytes += file.Size
+	}
+	if len(outside) > 0 {
+		tree.Notes = append(tree.Notes, "links that lead outside are left out: "+Some(outside))
+	}
+	return tree, nil
+}
+
+// staysInside allows ".." only out of a real directory. After a link it could lead anywhere, whatever the text suggests.
+func (b *Builder) staysInside(link File) bool {
+	if link.Target == "" || path.IsAbs(link.Target) || len(link.Target) > MaxPath || strings.ContainsRune(link.Target, 0) {
+		return false
+	}
+	at := path.Dir(link.Name)
+	for step := range strings.SplitSeq(link.Target, "/") {
+		if step == ".." && b.files[at].Kind != Directory {
+			return false
+		}
+		at = path.Join(at, step)
+	}
+	return true
+}
+
+// CheckName refuses a path that Linux cannot hold.
+func CheckName(name string) error {
+	if len(name) > MaxPath {
+		return problem.New(v1alpha1.ReasonPathNotAllowed, "the path %.100q... is longer than the 4096 bytes that Linux allows", name)
+	}
+	for part := range strings.SplitSeq(name, "/") {
+		if len(part) > MaxName || strings.ContainsRune(part, 0) {
+			return problem.New(v1alpha1.ReasonPathNotAllowed, "the name %.100q is longer than %d bytes or holds a NUL", part, MaxName)
+		}
+	}
+	return nil
+}
+
+// Some lists the first few names for a message.
+func Some(names []string) string {
+	const few = 5
+	quoted := make([]string, min(few, len(names)))
+	for i := range quoted {
+		quoted[i] = fmt.Sprintf("%.100q", names[i])
+	}
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-few)
+	}
+	return strings.Join(quoted, ", ")
+}

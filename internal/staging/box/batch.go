@@ -1,0 +1,261 @@
+package box
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+// Batch is a set of changes that one upload and one script make. All paths are absolute.
+//
+// It travels as a tar with w/ for /workspace, a/ for an attachments directory outside that, index/,
+// manifest.json, and a file of NUL-terminated records for each list that is not empty.
+type Batch struct {
+	Loads []Load
+	// Guards protect the agent's edits from the loads.
+	Guards []Guard
+	// Append lists files whose present content is added to their replacement.
+	Append []string
+	// Remove lists files to remove, and Prune directories to remove if they are empty then.
+	Remove, Prune []string
+	Indexes       map[string][]byte
+	Manifest      []byte
+	// Meter, if set, wraps what is uploaded.
+	Meter func(Stream) Stream
+}
+
+// Load is files that have one origin.
+type Load struct {
+	Files []archive.File
+	Modes Modes
+	// Read streams the contents, by File.Member.
+	Read func(visit func(member int, content io.Reader) error) error
+	// Ahead, in place of Read, names a temporary file or directory that goes to Root, less the files in Drop.
+	Ahead, Root string
+	Drop        []string
+}
+
+// Modes are the permissions of ordinary files and of programs.
+type Modes struct {
+	File, Program int64
+}
+
+// Guard lets a file be replaced only if it has one of two digests. An Old of "" stands for no file.
+type Guard struct {
+	Path, Old, New string
+}
+
+// Incidents lists the paths that were left as they were. If there are any, so was the manifest.
+type Incidents struct {
+	// Kept failed their guards, and Blocked are in the way or cannot be written.
+	Kept, Blocked []string
+}
+
+// Apply makes the changes, unless another staging came between: then it returns ErrStale.
+func (b *Box) Apply(ctx context.Context, batch *Batch) (Incidents, error) {
+	name := b.Temp()
+	stream := Stream(func(offset int64) io.ReadCloser {
+		return generate(offset, func(to io.Writer) error { return b.pack(to, name, batch) })
+	})
+	if batch.Meter != nil {
+		stream = batch.Meter(stream)
+	}
+	if err := b.Upload(ctx, name+".tar", stream); err != nil {
+		if errors.Is(err, envd.ErrNoSpace) { // A smaller batch may fit.
+			_, _ = b.run(ctx, "discard", name+".")
+		}
+		return Incidents{}, err
+	}
+	args, claimed := []string{b.id, name, b.revision}, int64(1)
+	for _, load := range batch.Loads {
+		if load.Ahead != "" {
+			args, claimed = append(args, load.aheadMode(), load.Ahead, b.inBatch(load.Root)), claimed+1
+		}
+	}
+	// The script goes on without us, so its answer is worth a short wait even to a cancelled staging.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	b.revision = name
+	out, err := b.run(patient, "apply", args...)
+	if err != nil {
+		return Incidents{}, err
+	}
+	b.unclaimed.Add(-claimed)
+	return parseIncidents(out), nil
+}
+
+func parseIncidents(out []byte) Incidents {
+	var incidents Incidents
+	for record := range strings.SplitSeq(string(out), "\x00") {
+		if file, ok := strings.CutPrefix(record, "kept "); ok {
+			incidents.Kept = append(incidents.Kept, file)
+		} else if file, ok := strings.CutPrefix(record, "blocked "); ok {
+			incidents.Blocked = append(incidents.Blocked, file)
+		}
+	}
+	return incidents
+}
+
+func (l Load) aheadMode() string {
+	if l.Files[0].Kind == archive.Directory {
+		return "tree"
+	}
+	return strconv.FormatInt(l.Modes.of(l.Files[0]), 8)
+}
+
+func (m Modes) of(file archive.File) int64 {
+	if file.Kind == archive.Executable {
+		return m.Program
+	}
+	return m.File
+}
+
+// inBatch is where a path lies in the unpacked batch.
+func (b *Box) inBatch(file string) string {
+	if sandbox.Within(sandbox.WorkspaceDir, file) {
+		return "w" + strings.TrimPrefix(file, sandbox.WorkspaceDir)
+	}
+	return "a" + strings.TrimPrefix(file, b.attachments)
+}
+
+// generate streams what write produces, from offset on.
+func generate(offset int64, write func(io.Writer) error) io.ReadCloser {
+	reader, writer := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		buffered := bufio.NewWriterSize(writer, 64<<10)
+		writer.CloseWithError(cmp.Or(write(buffered), buffered.Flush()))
+	}()
+	_, _ = io.CopyN(io.Discard, reader, offset) // The next Read meets the same error.
+	return &generated{reader, done}
+}
+
+type generated struct {
+	*io.PipeReader
+	done chan struct{}
+}
+
+// Close waits for the writer, whose source the caller may close next.
+func (g *generated) Close() error {
+	err := g.PipeReader.Close()
+	<-g.done
+	return err
+}
+
+func (b *Box) pack(to io.Writer, name string, batch *Batch) error {
+	p := &packer{box: b, out: tar.NewWriter(to), root: name + "/", dirs: map[string]bool{".": true}, buffer: make([]byte, 32<<10)}
+	lists := map[string][]string{"append": batch.Append, "remove": batch.Remove}
+	lists["prune"] = slices.Sorted(slices.Values(batch.Prune))
+	slices.Reverse(lists["prune"])
+	for _, guard := range batch.Guards {
+		lists["guard"] = append(lists["guard"], cmp.Or(guard.Old, "-")+" "+guard.New+" "+guard.Path)
+	}
+	for _, load := range batch.Loads {
+		if err := p.addLoad(load); err != nil {
+			return err
+		}
+		for _, file := range load.Drop {
+			lists["drop"] = append(lists["drop"], b.inBatch(file))
+		}
+	}
+	own := map[string][]byte{"manifest.json": batch.Manifest}
+	for list, records := range lists {
+		if len(records) > 0 {
+			own[list] = []byte(strings.Join(records, "\x00") + "\x00")
+		}
+	}
+	for index, content := range batch.Indexes {
+		own["index/"+index] = content
+	}
+	for _, file := range slices.Sorted(maps.Keys(own)) { // A resumed upload needs the same bytes again.
+		if err := p.add(&tar.Header{Typeflag: tar.TypeReg, Name: file, Mode: 0o644, Size: int64(len(own[file]))}, bytes.NewReader(own[file])); err != nil {
+			return err
+		}
+	}
+	return p.out.Close()
+}
+
+type packer struct {
+	box    *Box
+	out    *tar.Writer
+	root   string
+	dirs   map[string]bool
+	buffer []byte
+}
+
+func (p *packer) addLoad(load Load) error {
+	if load.Ahead != "" && load.Files[0].Kind != archive.Directory {
+		return p.addDir(path.Dir(p.box.inBatch(load.Root)))
+	}
+	members := map[int][]*archive.File{}
+	for i, file := range load.Files {
+		var err error
+		switch {
+		case file.Kind == archive.Directory:
+			err = p.addDir(p.box.inBatch(file.Name))
+		case load.Ahead != "":
+		case file.Kind == archive.Symlink:
+			err = p.add(&tar.Header{Typeflag: tar.TypeSymlink, Name: p.box.inBatch(file.Name), Linkname: file.Target, Mode: 0o777}, nil)
+		default:
+			members[file.Member] = append(members[file.Member], &load.Files[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	return load.Read(func(member int, content io.Reader) error { return p.addMember(members[member], load.Modes, content) })
+}
+
+// addMember writes content under its first name, and hard links for the others.
+func (p *packer) addMember(files []*archive.File, modes Modes, content io.Reader) error {
+	for i, file := range files {
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: p.box.inBatch(file.Name), Mode: modes.of(*file), Size: file.Size}
+		if i > 0 {
+			header.Typeflag, header.Size, header.Linkname, content = tar.TypeLink, 0, p.root+p.box.inBatch(files[0].Name), nil
+		}
+		if err := p.add(header, content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *packer) addDir(name string) error {
+	if p.dirs[name] {
+		return nil
+	}
+	p.dirs[name] = true
+	return p.add(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: 0o755}, nil)
+}
+
+func (p *packer) add(header *tar.Header, content io.Reader) error {
+	if err := p.addDir(path.Dir(header.Name)); err != nil {
+		return err
+	}
+	// GNU's format holds names as bytes, which no tar tries to convert.
+	header.Name, header.Format = p.root+header.Name, tar.FormatGNU
+	if err := p.out.WriteHeader(header); err != nil || content == nil {
+		return err
+	}
+	_, err := io.CopyBuffer(p.out, content, p.buffer)
+	return err
+}

@@ -1,0 +1,248 @@
+// Package box is the sandbox's side of staging: uploads that resume, and the shell scripts that put files
+// in place whole. It distrusts all that it reads there, and knows nothing of specs or sources.
+package box
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+const (
+	// IndexDir holds a list of files for each entry that has several.
+	IndexDir = sandbox.StateDir + "/index"
+	tempDir  = sandbox.StateDir + "/tmp"
+
+	maxManifestBytes = 16 << 20
+	maxAnswerBytes   = 48 << 20
+	// scriptTimeout ends a script that the agent has made hang.
+	scriptTimeout = 20 * time.Minute
+	// grace is how long clean-up may take after a staging was cancelled.
+	grace = 3 * time.Second
+)
+
+// The scripts' exit codes.
+const (
+	exitStale = 70 + iota
+	exitNoTool
+	exitNoFolders
+	exitLinkedFolder
+	exitTooLarge
+	exitInvalidArchive
+)
+
+// ErrStale means that another staging changed the sandbox after the survey.
+var ErrStale = errors.New("another staging is changing the sandbox")
+
+//go:embed scripts
+var scripts embed.FS
+
+var tempNames = regexp.MustCompile(`\b[A-Z2-7]{16}-\d+`)
+
+// Box is one staging's access to a sandbox. Uploads and pulls may run concurrently; Survey and Apply may not.
+type Box struct {
+	client      *envd.Client
+	attachments string
+	id          string
+	temps       atomic.Int64
+	// unclaimed counts the temporary files that no Apply has removed.
+	unclaimed atomic.Int64
+	diskFull  atomic.Bool
+	revision  string
+}
+
+// New returns a Box. Until Survey, it takes the sandbox to be empty.
+func New(client *envd.Client, attachmentsDir string) *Box {
+	return &Box{client: client, attachments: attachmentsDir, id: rand.Text()[:16]}
+}
+
+// Temp returns a new name for a temporary file.
+func (b *Box) Temp() string {
+	b.unclaimed.Add(1)
+	return fmt.Sprintf("%s-%d", b.id, b.temps.Add(1))
+}
+
+// Close removes the temporary files that are left. What it cannot remove, the next staging does.
+func (b *Box) Close(ctx context.Context) {
+	if b.unclaimed.Load() == 0 {
+		return
+	}
+	prefix := b.id
+	if b.diskFull.Load() { // Others' leftovers may be why, and no batch could get in to clear them.
+		prefix = ""
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	_, _ = b.run(ctx, "discard", prefix)
+}
+
+// Survey makes the workspace's folders, and returns the manifest and whether a staging left files behind.
+func (b *Box) Survey(ctx context.Context) (manifest []byte, leftovers bool, err error) {
+	out, err := b.run(ctx, "survey", strconv.Itoa(maxManifestBytes))
+	if err != nil {
+		return nil, false, err
+	}
+	parts := bytes.SplitN(out, []byte{0}, 3)
+	if len(parts) != 3 {
+		return nil, false, errGarbled
+	}
+	b.revision = string(parts[0])
+	return parts[2], len(parts[1]) > 0, nil
+}
+
+// Question asks one thing about a path.
+type Question string
+
+// Digest asks for a file's SHA-256.
+func Digest(file string) Question { return Question("h" + file) }
+
+// Size asks for a file's size in decimal.
+func Size(file string) Question { return Question("s" + file) }
+
+// Complete asks whether all that an index lists is there, and is answered with Yes.
+func Complete(index string) Question { return Question("i" + path.Join(IndexDir, index)) }
+
+// Yes is the good answer to Complete.
+const Yes = "yes"
+
+// Inspect returns one answer for each question, which is "-" where there is no such file.
+func (b *Box) Inspect(ctx context.Context, questions ...Question) ([]string, error) {
+	const maxArgumentBytes = 256 << 10
+	var answers []string
+	for len(questions) > 0 {
+		var args []string
+		for size := 0; len(questions) > 0 && size < maxArgumentBytes; questions = questions[1:] {
+			args, size = append(args, string(questions[0])), size+len(questions[0])
+		}
+		out, err := b.run(ctx, "inspect", args...)
+		if err != nil {
+			return nil, err
+		}
+		lines := strings.SplitN(string(out), "\n", len(args)+1)
+		if len(lines) <= len(args) {
+			return nil, errGarbled
+		}
+		for _, line := range lines[:len(args)] {
+			answer, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+			answers = append(answers, answer)
+		}
+	}
+	return answers, nil
+}
+
+// ReadIndex returns an index, or nothing if it is missing or longer than limit.
+func (b *Box) ReadIndex(ctx context.Context, name string, limit int) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, scriptTimeout)
+	defer cancel()
+	var content []byte
+	body, err := b.client.Download(ctx, path.Join(IndexDir, name), 0)
+	if err == nil {
+		defer body.Close()
+		content, err = io.ReadAll(io.LimitReader(body, int64(limit)+1))
+	}
+	switch {
+	case ctx.Err() != nil, errors.Is(err, envd.ErrUnavailable), errors.Is(err, envd.ErrUnauthorized):
+		return nil, b.trouble(err)
+	case err != nil, len(content) > limit:
+		return nil, nil
+	}
+	return content, nil
+}
+
+var errGarbled = problem.New(v1alpha1.ReasonSandboxUnavailable, "the sandbox's shell gave an answer that makes no sense")
+
+func (b *Box) command(script string, args ...string) envd.Command {
+	prelude, _ := scripts.ReadFile("scripts/prelude.sh")
+	body, _ := scripts.ReadFile("scripts/" + script + ".sh")
+	command := envd.Script(string(prelude)+string(body), append([]string{b.attachments}, args...)...)
+	command.Dir, command.MaxOutput = "/", maxAnswerBytes
+	return command
+}
+
+// run returns a script's output if it succeeds.
+func (b *Box) run(ctx context.Context, script string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, scriptTimeout)
+	defer cancel()
+	result, err := b.execute(ctx, b.command(script, args...), b.client.Run)
+	if err != nil {
+		return nil, err
+	}
+	return result.Stdout, b.verdict(result)
+}
+
+// execute runs a command, and once more if the user could not make the folders.
+func (b *Box) execute(ctx context.Context, command envd.Command, run func(context.Context, envd.Command) (envd.Result, error)) (envd.Result, error) {
+	result, err := run(ctx, command)
+	if err != nil || result.ExitCode != exitNoFolders {
+		return result, b.trouble(err)
+	}
+	// The daemon makes a directory as root and gives it to the user. It is told only of our own folders.
+	for _, dir := range []string{sandbox.InputDir, sandbox.OutputDir, b.attachments, tempDir, IndexDir} {
+		if bytes.Contains(result.Stdout, []byte(dir+"\x00")) {
+			if err := b.client.MakeDir(ctx, dir); err != nil {
+				return result, b.trouble(err)
+			}
+		}
+	}
+	result, err = run(ctx, command)
+	return result, b.trouble(err)
+}
+
+func (b *Box) verdict(result envd.Result) error {
+	switch {
+	case result.ExitCode == exitStale:
+		return ErrStale
+	case result.ExitCode == exitNoTool:
+		return problem.New(v1alpha1.ReasonUnsupported, "the sandbox has no %.20s; add it to the class's template", printable(result.Stdout))
+	case result.ExitCode == exitLinkedFolder:
+		return problem.New(v1alpha1.ReasonPathNotAllowed, "%.200q is a link in the sandbox, so the workspace cannot be made there", result.Stdout)
+	case result.ExitCode == exitTooLarge:
+		return archive.ErrTooManyBytes
+	case bytes.Contains(result.Stderr, []byte("No space left")), bytes.Contains(result.Stderr, []byte("uota exceeded")):
+		return b.trouble(envd.ErrNoSpace)
+	case result.ExitCode == exitInvalidArchive:
+		return problem.New(v1alpha1.ReasonInvalidArchive, "the sandbox cannot unpack and strip the archive: %s", printable(result.Stderr))
+	case result.ExitCode != 0:
+		return problem.New(v1alpha1.ReasonSandboxUnavailable, "a staging script failed with code %d: %s", result.ExitCode, printable(result.Stderr))
+	}
+	return nil
+}
+
+// trouble turns an error of the sandbox into a problem that reads the same on each attempt.
+func (b *Box) trouble(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, envd.ErrNoSpace):
+		b.diskFull.Store(true)
+		return problem.New(v1alpha1.ReasonDiskFull, "%w; free some space or use a larger template", envd.ErrNoSpace)
+	case errors.Is(err, envd.ErrUnavailable):
+		return problem.New(v1alpha1.ReasonSandboxUnavailable, "%w", envd.ErrUnavailable)
+	case errors.Is(err, envd.ErrUnauthorized):
+		return problem.New(v1alpha1.ReasonSandboxUnavailable, "%w", envd.ErrUnauthorized)
+	}
+	return problem.New(v1alpha1.ReasonSandboxUnavailable, "%s", printable([]byte(err.Error())))
+}
+
+// printable makes the start of a program's output fit for a message.
+func printable(output []byte) string {
+	text := tempNames.ReplaceAllString(string(output[:min(len(output), 300)]), "tmp")
+	quoted := strconv.Quote(strings.Join(strings.Fields(text), " "))
+	return quoted[1 : len(quoted)-1]
+}

@@ -1,0 +1,181 @@
+package box
+
+import (
+	"bytes"
+	"context"
+	"net/url"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+const curlFileTooLarge = 63
+
+var (
+	// refusal finds the status in the words of curl, GNU wget and BusyBox.
+	refusal = regexp.MustCompile(`(?:returned error: (?:HTTP/\S+ )?|ERROR )(\d{3})|(Authentication Failed)`)
+	// mended finds what tar and unzip say when they change a name that leads outside, or a stream is damaged.
+	mended    = regexp.MustCompile(`[Rr]emoving leading|archive is damaged`)
+	hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// RefusedError is an HTTP status that a pull got in place of the file.
+type RefusedError int
+
+func (r RefusedError) Error() string { return "the server answered " + strconv.Itoa(int(r)) }
+
+// Pull has the sandbox fetch address into the temporary file name. With resume, it goes on from what that
+// file holds. Past limit it fails with archive.ErrTooManyBytes, give or take a block.
+func (b *Box) Pull(ctx context.Context, name, address string, limit int64, resume bool) error {
+	command := b.command("pull", name, strconv.FormatInt(limit, 10))
+	if resume {
+		command.Args = append(command.Args, "resume")
+	}
+	command.Env = map[string]string{"PULL_URL": address}
+	result, err := b.execute(ctx, command, b.runUntilCancelled)
+	if err != nil {
+		return err
+	}
+	// The programs' own words may hold the URL, so none of them is passed on.
+	if match := refusal.FindSubmatch(result.Stderr); match != nil && result.ExitCode != 0 {
+		status, err := strconv.Atoi(string(match[1]))
+		if err != nil {
+			status = 401
+		}
+		return RefusedError(status)
+	}
+	err = b.verdict(result)
+	switch reason := problem.Reason(err); {
+	case err == nil, reason == v1alpha1.ReasonUnsupported, reason == v1alpha1.ReasonDiskFull:
+		return err
+	case result.ExitCode == curlFileTooLarge, b.Received(ctx, name) > limit:
+		return archive.ErrTooManyBytes
+	}
+	host := ""
+	if parsed, err := url.Parse(address); err == nil {
+		host = parsed.Host
+	}
+	return problem.New(v1alpha1.ReasonSourceUnavailable,
+		"the sandbox cannot reach %s, or lost the connection (exit code %d); check the class's egress and sources.pullRewrites, or use transfer: Push", host, result.ExitCode)
+}
+
+// runUntilCancelled has no timeout, and stops the program when ctx ends.
+func (b *Box) runUntilCancelled(ctx context.Context, command envd.Command) (envd.Result, error) {
+	process, err := b.client.Start(ctx, command)
+	if err != nil {
+		return envd.Result{}, err
+	}
+	var stdout, stderr tail
+	code, err := process.Wait(&stdout, &stderr)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		defer cancel()
+		_ = process.Signal(ctx, envd.SIGKILL)
+	}
+	return envd.Result{ExitCode: code, Stdout: stdout, Stderr: stderr}, err
+}
+
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-16<<10):]
+	return len(p), nil
+}
+
+// Received is the size of a temporary file so far, or zero.
+func (b *Box) Received(ctx context.Context, name string) int64 {
+	info, _ := b.client.Stat(ctx, path.Join(tempDir, name))
+	return max(info.Size, 0)
+}
+
+// Measure returns the size and digest of a temporary file.
+func (b *Box) Measure(ctx context.Context, name string) (int64, string, error) {
+	answers, err := b.Inspect(ctx, Size(path.Join(tempDir, name)), Digest(path.Join(tempDir, name)))
+	if err != nil {
+		return 0, "", err
+	}
+	size, err := strconv.ParseUint(answers[0], 10, 62)
+	if err != nil || !hexDigest.MatchString(answers[1]) {
+		return 0, "", errGarbled
+	}
+	return int64(size), answers[1], nil
+}
+
+// Unpack turns a temporary file into a temporary directory, with the sandbox's own tools.
+func (b *Box) Unpack(ctx context.Context, name, dir string, options archive.Options) error {
+	ctx, cancel := context.WithTimeout(ctx, scriptTimeout)
+	defer cancel()
+	command := b.command("unpack", name, dir, strconv.FormatInt(options.Limits.Packed(), 10), strconv.Itoa(options.Strip))
+	result, err := b.execute(ctx, command, b.client.Run)
+	if err != nil {
+		return err
+	}
+	if result.ExitCode == 0 && (mended.Match(result.Stderr) || len(result.Stdout) > 0) {
+		result.ExitCode = exitInvalidArchive
+	}
+	return b.verdict(result)
+}
+
+// List sets the modes in a temporary directory, and checks it as an archive would be.
+func (b *Box) List(ctx context.Context, dir string, modes Modes, limits archive.Limits) (*archive.Tree, error) {
+	out, err := b.run(ctx, "list", dir, strconv.FormatInt(modes.File, 8), strconv.FormatInt(modes.Program, 8))
+	if err != nil {
+		return nil, err
+	}
+	names, measures, _ := bytes.Cut(out, []byte{0, 0})
+	tree := archive.NewBuilder(archive.Options{Limits: limits})
+	var regular []archive.File
+	for rest := string(names); rest != "" && err == nil; {
+		var record, target string
+		if record, rest, _ = strings.Cut(rest, "\x00"); record == "" {
+			return nil, errGarbled
+		}
+		switch file := (archive.File{Kind: archive.Kind(record[0]), Name: record[1:]}); file.Kind {
+		case archive.Regular, archive.Executable:
+			if regular = append(regular, file); len(regular) > limits.Entries {
+				err = archive.ErrTooManyEntries
+			}
+		case archive.Symlink:
+			target, rest, _ = strings.Cut(rest, "\x00")
+			err = tree.Add(archive.Link(file.Name, target))
+		case archive.Directory:
+			err = tree.Add(file)
+		default:
+			err = problem.New(v1alpha1.ReasonInvalidArchive, "%.200q is not a file, a directory or a link", file.Name)
+		}
+	}
+	if err == nil {
+		err = addMeasured(tree, regular, string(measures))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tree.Tree()
+}
+
+// addMeasured pairs files with the lines of their sizes and then of their digests.
+func addMeasured(tree *archive.Builder, files []archive.File, measures string) error {
+	lines := strings.SplitN(measures, "\n", 2*len(files)+1)
+	if len(lines) <= 2*len(files) {
+		return errGarbled
+	}
+	for i, file := range files {
+		size, err := strconv.ParseUint(lines[i], 10, 62)
+		file.Size = int64(size)
+		file.Sum, _, _ = strings.Cut(strings.TrimPrefix(lines[len(files)+i], `\`), " ")
+		if err != nil || !hexDigest.MatchString(file.Sum) {
+			return errGarbled
+		}
+		if err := tree.Add(file); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,21 @@
+# Prints one line for each argument, a letter and a path: a file's digest (h), its size (s), or whether all that
+# an index lists is there (i). A dash means no.
+need sha256sum wc xargs
+present='
+	for entry; do
+		file=${entry#* * }
+		case $entry in
+		d*) [ -d "$file" ] ;;
+		l*) [ -L "$file" ] ;;
+		??e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855*) [ -f "$file" ] ;;
+		*) [ -f "$file" ] && [ -s "$file" ] ;;
+		esac || exit
+	done'
+for question; do
+	file=${question#?}
+	[ -f "$file" ] && [ ! -L "$file" ] && case $question in
+	h*) sha256sum <"$file" ;;
+	s*) wc -c <"$file" ;;
+	i*) xargs -0 sh -c "$present" sh <"$file" && echo yes ;;
+	esac || echo -
+done

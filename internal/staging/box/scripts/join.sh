@@ -1,0 +1,3 @@
+# Writes the chunk $2 into the file $1 at block $4 of size $3, and empties it. Running it twice does no harm.
+need dd
+cd "$state/tmp" && [ -f "$1" ] && dd if="$2" of="$1" bs="$3" seek="$4" conv=notrunc && : >"$2"

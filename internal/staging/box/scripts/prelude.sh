@@ -1,0 +1,85 @@
+# Runs before every script, as the class's user. $1 is the attachments directory.
+# Exit codes from 70 on are read in box.go. Forks are few, since this is on the path of a warm start.
+export LC_ALL=C
+unset CDPATH GZIP TAR_OPTIONS
+umask 022
+attachments=$1
+state=/workspace/.sandbox
+shift
+
+need() {
+	for tool; do
+		command -v "$tool" >/dev/null || { printf %s "$tool"; exit 71; }
+	done
+}
+
+exists() { [ -e "$1" ] || [ -L "$1" ]; }
+is_dir() { [ -d "$1" ] && [ ! -L "$1" ]; }
+
+# The revision is the name of the last batch. It lets a staging see that another came between.
+read_revision() {
+	revision=
+	[ ! -f "$state/revision" ] || [ ! -r "$state/revision" ] || read -r revision <"$state/revision"
+	case $revision in *[!A-Z0-9-]* | ????????????????????????????????*) revision= ;; esac
+}
+
+make_folders() {
+	for dir in "$state" "$state/tmp" "$state/index"; do
+		if is_dir "$dir"; then
+			[ -w "$dir" ] && [ -x "$dir" ] || chmod u+rwx "$dir" || exit
+		elif exists "$dir"; then
+			rm -f "$dir" || exit
+		fi
+	done
+	for dir in /workspace/input /workspace/output "$attachments" "$state/tmp" "$state/index"; do
+		exists "$dir" || set -- "$@" "$dir"
+	done
+	[ $# = 0 ] || mkdir -p "$@" 2>/dev/null && return
+	# The daemon will make them as root, and it follows links.
+	need mkdir
+	for dir; do
+		parent=$dir
+		while [ -n "$parent" ]; do
+			[ ! -L "$parent" ] || { printf %s "$parent"; exit 73; }
+			parent=${parent%/*}
+		done
+	done
+	printf '%s\0' "$@"
+	exit 72
+}
+
+blocked() {
+	printf 'blocked %s\0' "$1"
+	clean=
+}
+
+# move INTO FILE... renames the files, so each appears whole.
+move() {
+	local into="$1" file
+	shift
+	[ $# = 0 ] || mv -f "$@" "$into/" && return
+	for file; do
+		! exists "$file" || blocked "$into/${file##*/}"
+	done
+}
+
+# merge FROM INTO moves a tree into another, a whole directory at a time where INTO lacks it. It follows no link.
+merge() {
+	local from="$1" into="$2" new old
+	set --
+	for new in "$from"/* "$from"/.[!.]* "$from"/..?*; do
+		exists "$new" || continue
+		old=$into/${new##*/}
+		if ! exists "$old" || { ! is_dir "$new" && ! is_dir "$old"; }; then
+			set -- "$@" "$new"
+			[ $# -lt 128 ] || { move "$into" "$@"; set --; }
+		elif is_dir "$new" && is_dir "$old"; then
+			merge "$new" "$old"
+		else
+			blocked "$old"
+		fi
+	done
+	move "$into" "$@"
+}
+
+make_folders

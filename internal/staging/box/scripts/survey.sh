@@ -1,0 +1,9 @@
+# Prints the revision, whether a staging left files behind, and the first $1 bytes of the manifest.
+need head
+read_revision
+leftovers=
+for file in "$state"/tmp/* "$attachments"/.sandbox-tmp-*; do
+	! exists "$file" || leftovers=yes
+done
+printf '%s\0%s\0' "$revision" "$leftovers"
+[ ! -f "$state/manifest.json" ] || [ ! -r "$state/manifest.json" ] || exec head -c "$1" "$state/manifest.json"

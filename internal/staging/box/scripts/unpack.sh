@@ -1,0 +1,32 @@
+# Unpacks the pulled file $1 into the directory $2, unless that would take over $3 bytes, and strips $4 levels.
+need od head wc
+cd "$state/tmp" || exit
+packed=$PWD/$1 tree=$2 limit=$3 strip=$4
+set -- $(od -An -tx1 -N4 "$packed")
+case $1$2$3$4 in
+504b*) tool=unzip flag=-p ;;
+1f8b*) tool=gzip flag=-dc ;;
+28b52ffd | 502a4d18) tool=zstd flag=-dc ;;
+*) tool=cat flag=-- ;;
+esac
+need "$tool" tar
+size=$("$tool" "$flag" "$packed" </dev/null | head -c $((limit + 1)) | wc -c)
+[ "$size" -le "$limit" ] || exit 74
+mkdir "$tree" || exit
+if [ "$tool" = unzip ]; then
+	unzip -qo "$packed" -d "$tree" >&2
+else
+	{ "$tool" "$flag" "$packed" || echo "the archive is damaged" >&2; } | { tar -xmof - -C "$tree" && cat >/dev/null; }
+fi || exit 75
+chmod -R u+rwX "$tree"
+while [ "$strip" -gt 0 ]; do
+	mv "$tree" "$tree.outer" && mkdir "$tree" || exit
+	found=
+	for top in "$tree.outer"/* "$tree.outer"/.[!.]* "$tree.outer"/..?*; do
+		! is_dir "$top" || { merge "$top" "$tree"; found=yes; }
+	done
+	rm -rf "$tree.outer"
+	[ -n "$found" ] || exit 75
+	strip=$((strip - 1))
+done
+rm -f "$packed"

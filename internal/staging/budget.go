@@ -1,0 +1,124 @@
+package staging
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+// budget shares a class's limits among a session's entries.
+type budget struct {
+	class  string
+	limits archive.Limits
+
+	mu     sync.Mutex
+	claims map[key]archive.Limits
+	total  archive.Limits
+}
+
+func newBudget(class *v1alpha1.SandboxClass) *budget {
+	limits := archive.Limits{Bytes: 2 << 30, Entries: int(cmp.Or(class.Spec.Limits.InputEntries, 100_000))}
+	if quantity := class.Spec.Limits.InputBytes; quantity != nil {
+		limits.Bytes = min(quantity.Value(), 1<<50)
+	}
+	return &budget{class: class.Name, limits: limits, claims: map[key]archive.Limits{}}
+}
+
+// claim sets an entry's share, or fails with one of archive's two errors.
+func (b *budget) claim(entry key, bytes int64, entries int) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch held := b.claims[entry]; {
+	case bytes > b.limits.Bytes-b.total.Bytes+held.Bytes:
+		return sized(archive.ErrTooManyBytes, bytes)
+	case entries > b.limits.Entries-b.total.Entries+held.Entries:
+		return archive.ErrTooManyEntries
+	}
+	b.set(entry, archive.Limits{Bytes: bytes, Entries: entries})
+	return nil
+}
+
+// hold sets the share of an entry that is in the sandbox already, or has failed.
+func (b *budget) hold(entry key, bytes int64, entries int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.set(entry, archive.Limits{Bytes: bytes, Entries: entries})
+}
+
+func (b *budget) set(entry key, share archive.Limits) {
+	b.total.Bytes += share.Bytes - b.claims[entry].Bytes
+	b.total.Entries += share.Entries - b.claims[entry].Entries
+	b.claims[entry] = share
+}
+
+// left is how many bytes the entry could have.
+func (b *budget) left(entry key) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(0, b.limits.Bytes-b.total.Bytes+b.claims[entry].Bytes)
+}
+
+// sizeError adds the size, where that is known, to archive.ErrTooManyBytes.
+type sizeError struct {
+	error
+	bytes int64
+}
+
+func (s sizeError) Unwrap() error { return s.error }
+
+func sized(err error, bytes int64) error {
+	if bytes > 0 && errors.Is(err, archive.ErrTooManyBytes) {
+		return sizeError{archive.ErrTooManyBytes, bytes}
+	}
+	return err
+}
+
+// explain words archive's two errors for the user, and leaves others as they are.
+func (b *budget) explain(entry key, err error) error {
+	switch {
+	case errors.Is(err, archive.ErrTooManyBytes):
+		size := "its size"
+		if known, ok := errors.AsType[sizeError](err); ok {
+			size = formatBytes(known.bytes)
+		}
+		return problem.New(v1alpha1.ReasonInputTooLarge, "%s exceeds the %s limit of class %q%s; raise limits.inputBytes or use a smaller source",
+			size, formatBytes(b.limits.Bytes), b.class, b.largest(entry, func(l archive.Limits) int64 { return l.Bytes }, formatBytes))
+	case errors.Is(err, archive.ErrTooManyEntries):
+		return problem.New(v1alpha1.ReasonInputTooLarge, "its files exceed the limit of %d entries of class %q%s; raise limits.inputEntries or use a smaller source",
+			b.limits.Entries, b.class, b.largest(entry, func(l archive.Limits) int64 { return int64(l.Entries) }, func(n int64) string { return fmt.Sprint(n) }))
+	}
+	return err
+}
+
+func (b *budget) largest(except key, measure func(archive.Limits) int64, format func(int64) string) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	others := slices.DeleteFunc(slices.Collect(maps.Keys(b.claims)), func(k key) bool { return k == except || measure(b.claims[k]) == 0 })
+	if len(others) == 0 {
+		return ""
+	}
+	slices.SortFunc(others, func(x, y key) int {
+		return cmp.Or(cmp.Compare(measure(b.claims[y]), measure(b.claims[x])), cmp.Compare(x.Name, y.Name), cmp.Compare(x.List, y.List))
+	})
+	var named []string
+	for _, other := range others[:min(3, len(others))] {
+		named = append(named, fmt.Sprintf("%s (%s)", other, format(measure(b.claims[other]))))
+	}
+	return ", with the other entries, of which the largest are " + strings.Join(named, ", ")
+}
+
+func formatBytes(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+	for ; size >= 1024; size /= 1024 {
+		units = units[1:]
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + units[0]
+}

@@ -1,0 +1,166 @@
+// Package cache fetches remote sources into a bounded, content-addressed store on disk. Concurrent fetches
+// of one source are merged, and can be read while they run. It knows nothing of sandboxes.
+package cache
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/lru"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/source"
+)
+
+const (
+	// Small is how much a transfer may move without waiting for a turn.
+	Small = 8 << 20
+
+	largeFetches = 64
+	// linger keeps a fetch going between a staging that is cancelled and the one that supersedes it.
+	linger = 2 * time.Second
+	// A source that cannot say whether it has changed is taken to be the same throughout a burst of sessions.
+	burstGap    = 5 * time.Second
+	burstLength = 5 * time.Minute
+	remembered  = 4096
+)
+
+// Cache is safe for concurrent use.
+type Cache struct {
+	// Hits and Misses count the downloads that were served without a fetch of their own, and with one.
+	Hits, Misses atomic.Int64
+
+	store   *store
+	large   *semaphore.Weighted
+	latest  *lru.Cache // of sighting, by source
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	flights map[string]*flight
+}
+
+// sighting is what a source held when it was last fetched.
+type sighting struct {
+	key           string
+	version       source.Version
+	fetched, used time.Time
+}
+
+// Request asks for a source's content.
+type Request struct {
+	// Scope separates those who must not see each other's content.
+	Scope  string
+	Source source.Remote
+	// Digest or Commit is the content that is wanted, if that is known. The caller checks what it gets.
+	Digest, Commit string
+	// MaxBytes cuts the fetch off with archive.ErrTooManyBytes.
+	MaxBytes int64
+	// Refresh asks the source even in a burst.
+	Refresh bool
+}
+
+// Open takes over dir, with what an earlier process left there.
+func Open(dir string, capacity int64) (*Cache, error) {
+	disk, err := openStore(dir, capacity)
+	if err != nil {
+		return nil, fmt.Errorf("open the cache: %w", err)
+	}
+	c := &Cache{store: disk, large: semaphore.NewWeighted(largeFetches), latest: lru.New(remembered), flights: map[string]*flight{}}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Close ends all fetches.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.stop()
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// Get starts a download, or joins the same one. The caller closes it.
+func (c *Cache) Get(req Request) *Download {
+	id := key(req.Scope, req.Source.ID(), req.Digest, req.Commit, req.MaxBytes, req.Refresh)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.flights[id]; f != nil {
+		f.holders++
+		c.Hits.Add(1)
+		return &Download{flight: f}
+	}
+	f := &flight{cache: c, id: id, maxBytes: req.MaxBytes, holders: 1, changed: make(chan struct{}), digest: sha256.New()}
+	f.ctx, f.cancel = context.WithCancel(c.ctx)
+	c.flights[id] = f
+	c.running.Go(func() { f.finish(c.fill(f, req)) })
+	return &Download{flight: f}
+}
+
+// fill gives the flight its blob, and returns the commit if the source has one.
+func (c *Cache) fill(f *flight, req Request) (string, error) {
+	known := cmp.Or(req.Commit, req.Digest) != ""
+	if known {
+		if b := c.store.get(req.contentKey(req.Digest, req.Commit)); b != nil {
+			return req.Commit, f.adopt(b)
+		}
+	}
+	sourceKey := key(req.Scope, req.Source.ID())
+	var last sighting
+	var previous *blob
+	if value, ok := c.latest.Get(sourceKey); ok && !known {
+		last = value.(sighting)
+		previous = c.store.get(last.key)
+	}
+	want := source.Want{Commit: req.Commit, Scratch: c.store.scratch}
+	if previous != nil {
+		if now := time.Now(); !req.Refresh && last.inBurst(now) {
+			last.used = now
+			c.latest.Add(sourceKey, last)
+			return last.version.Commit, f.adopt(previous)
+		}
+		want.Unless = last.version.Validator
+	}
+	version, err := req.Source.Fetch(f.ctx, want, f)
+	if errors.Is(err, source.ErrUnchanged) {
+		return last.version.Commit, f.adopt(previous)
+	}
+	c.store.release(previous)
+	c.Misses.Add(1)
+	if _, onDisk := errors.AsType[*fs.PathError](err); onDisk {
+		return "", diskTrouble(err)
+	}
+	if err := cmp.Or(err, f.reserve(0)); err != nil {
+		return "", err
+	}
+	f.blob.digest = hex.EncodeToString(f.digest.Sum(nil))
+	seen := sighting{key: req.contentKey(f.blob.digest, version.Commit), version: version, fetched: time.Now(), used: time.Now()}
+	c.store.keep(f.blob, seen.key)
+	c.latest.Add(sourceKey, seen)
+	return version.Commit, nil
+}
+
+func (s sighting) inBurst(now time.Time) bool {
+	return s.version.Steady && now.Sub(s.used) < burstGap && now.Sub(s.fetched) < burstLength
+}
+
+// contentKey names content in the store. A commit alone does not: the source says which part of it, and in what form.
+func (r Request) contentKey(digest, commit string) string {
+	if commit != "" {
+		return key(r.Scope, r.Source.ID(), commit)
+	}
+	return key(r.Scope, digest)
+}
+
+func key(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", parts))
+	return hex.EncodeToString(sum[:])
+}

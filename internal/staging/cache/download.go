@@ -1,0 +1,173 @@
+package cache
+
+import (
+	"context"
+	"hash"
+	"sync"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+// Progress is how far a download has come.
+type Progress struct {
+	Received int64
+	// Declared is the size that the source announced, or zero.
+	Declared int64
+	Done     bool
+	// Digest and Commit are set once it is done.
+	Digest, Commit string
+}
+
+// Download is one reader's hold on content that may still be arriving.
+type Download struct {
+	flight *flight
+}
+
+// Await returns once more than offset bytes are there, or all of them. With an offset of -1, a declared size will do.
+func (d *Download) Await(ctx context.Context, offset int64) (Progress, error) {
+	f := d.flight
+	for {
+		f.mu.Lock()
+		progress, err, changed := f.progress, f.err, f.changed
+		f.mu.Unlock()
+		if err != nil || progress.Done || progress.Received > max(offset, 0) || offset < 0 && progress.Declared > 0 {
+			return progress, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return progress, ctx.Err()
+		}
+	}
+}
+
+// ReadAt reads bytes that Await has reported.
+func (d *Download) ReadAt(p []byte, offset int64) (int, error) {
+	return d.flight.blob.file.ReadAt(p, offset)
+}
+
+// Close lets go. The last reader to do so ends the fetch; if a successor is likely, only after a moment.
+func (d *Download) Close(successorLikely bool) {
+	f := d.flight
+	f.mu.Lock()
+	running := !f.progress.Done && f.err == nil
+	f.mu.Unlock()
+	if running && successorLikely {
+		time.AfterFunc(linger, f.leave)
+	} else {
+		f.leave()
+	}
+}
+
+// flight is one fetch, and the source.Sink that it writes to.
+type flight struct {
+	cache    *Cache
+	id       string
+	maxBytes int64
+	ctx      context.Context
+	cancel   context.CancelFunc
+
+	// Only the fetching goroutine writes these, and it sets blob before it reports any progress.
+	blob    *blob
+	digest  hash.Hash
+	hasTurn bool
+
+	// cache.mu guards these.
+	holders  int
+	finished bool
+
+	mu       sync.Mutex
+	progress Progress
+	err      error
+	changed  chan struct{}
+}
+
+func (f *flight) Expect(size int64) error {
+	f.report(func(p *Progress) { p.Declared = size })
+	return f.reserve(size)
+}
+
+func (f *flight) Write(data []byte) (int, error) {
+	size := f.progress.Received + int64(len(data))
+	if size > Small && !f.hasTurn {
+		if err := f.cache.large.Acquire(f.ctx, 1); err != nil {
+			return 0, err
+		}
+		f.hasTurn = true
+	}
+	if err := f.reserve(size); err != nil {
+		return 0, err
+	}
+	if _, err := f.blob.file.Write(data); err != nil {
+		return 0, diskTrouble(err)
+	}
+	f.report(func(p *Progress) { p.Received = size })
+	return f.digest.Write(data)
+}
+
+func (f *flight) reserve(size int64) (err error) {
+	if size > f.maxBytes {
+		return archive.ErrTooManyBytes
+	}
+	if f.blob == nil {
+		if f.blob, err = f.cache.store.create(); err != nil {
+			return err
+		}
+	}
+	return f.cache.store.grow(f.blob, size)
+}
+
+// adopt serves the flight from a blob that is already held.
+func (f *flight) adopt(b *blob) error {
+	f.blob = b
+	f.cache.Hits.Add(1)
+	if b.size > f.maxBytes {
+		return archive.ErrTooManyBytes
+	}
+	return nil
+}
+
+func (f *flight) report(change func(*Progress)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.progress)
+	close(f.changed)
+	f.changed = make(chan struct{})
+}
+
+func (f *flight) finish(commit string, err error) {
+	if f.hasTurn {
+		f.cache.large.Release(1)
+	}
+	var done Progress
+	if err == nil {
+		done = Progress{Received: f.blob.size, Declared: f.blob.size, Done: true, Digest: f.blob.digest, Commit: commit}
+	}
+	f.settle(func() { f.finished = true })
+	f.report(func(p *Progress) {
+		if f.err = err; err == nil {
+			*p = done
+		}
+	})
+}
+
+func (f *flight) leave() {
+	f.settle(func() { f.holders-- })
+}
+
+// settle ends a flight that is finished or abandoned, and frees the blob of one that is both.
+func (f *flight) settle(change func()) {
+	c := f.cache
+	c.mu.Lock()
+	change()
+	finished, abandoned := f.finished, f.holders == 0
+	if (finished || abandoned) && c.flights[f.id] == f {
+		delete(c.flights, f.id)
+		f.cancel()
+	}
+	c.mu.Unlock()
+	if finished && abandoned {
+		c.store.release(f.blob)
+	}
+}

@@ -1,0 +1,211 @@
+package staging
+
+import (
+	"context"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
+)
+
+// change works out one batch from what the sandbox has and what it should have.
+type change struct {
+	*run
+	batch box.Batch
+	// next is the inventory once the batch is applied.
+	next  inventory
+	added map[key]bool
+}
+
+func overlap(a, b string) bool { return isInside(a, b) || isInside(b, a) }
+
+// isInside is sandbox.Within without its allocation, as every entry is held against every other.
+func isInside(root, name string) bool {
+	return strings.HasPrefix(name, root) && (len(name) == len(root) || name[len(root)] == '/')
+}
+
+// dropDeparted removes the inputs and attachments that left the spec, and forgets such workspace files.
+func (c *change) dropDeparted(ctx context.Context) error {
+	departed := maps.Clone(c.next.records)
+	for _, it := range c.track.items {
+		delete(departed, it.key)
+	}
+	maps.DeleteFunc(c.next.records, func(k key, _ record) bool { return departed[k].Path != "" })
+	for _, old := range departed {
+		if err := c.retire(ctx, old, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// retire removes what an old record has, except what its successor or another entry has too.
+func (c *change) retire(ctx context.Context, old record, successor fileSet) error {
+	if old.Index != "" && old.Index != c.next.records[old.key].Index {
+		c.batch.Remove = append(c.batch.Remove, path.Join(box.IndexDir, old.Index))
+	}
+	if old.List == workspaceFiles {
+		return nil
+	}
+	files, err := c.indexes.files(ctx, old)
+	if err != nil {
+		return err
+	}
+	others, err := c.neighbours(ctx, c.next, old.key, old.Path)
+	if err != nil {
+		return err
+	}
+	root, needed := sandbox.InputDir, func(name string) bool {
+		return successor[name].Name != "" || slices.ContainsFunc(others, func(n neighbour) bool { return n.files[name].Name != "" })
+	}
+	if old.List == attachments {
+		root = attachmentsDir(c.req.Class)
+	}
+	prune := func(dir string) {
+		if !needed(dir) && dir != root && dir != sandbox.OutputDir && !isInside(dir, attachmentsDir(c.req.Class)) && dir != sandbox.InputDir {
+			c.batch.Prune = append(c.batch.Prune, dir)
+		}
+	}
+	for name, file := range files {
+		now, stays := successor[name]
+		switch isDir := file.Kind == archive.Directory; {
+		case isDir && stays && now.Kind != archive.Directory:
+			c.batch.Prune = append(c.batch.Prune, name)
+		case isDir:
+			prune(name)
+		case !needed(name) || stays && now.Kind == archive.Directory:
+			c.batch.Remove = append(c.batch.Remove, name)
+		}
+	}
+	for dir := parent(old.Path); isInside(root, dir); dir = parent(dir) {
+		prune(dir)
+	}
+	return nil
+}
+
+// neighbour is an entry whose files may lie among another's.
+type neighbour struct {
+	record
+	files fileSet
+}
+
+func (c *change) neighbours(ctx context.Context, in inventory, except key, around string) ([]neighbour, error) {
+	var found []neighbour
+	for k, rec := range in.records {
+		if overlap(rec.Path, around) && k != except {
+			files, err := c.indexes.files(ctx, rec)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, neighbour{rec, files})
+		}
+	}
+	slices.SortFunc(found, func(a, b neighbour) int { return strings.Compare(a.Path, b.Path) })
+	return found, nil
+}
+
+// add puts a parcel in the batch, or refuses it and changes nothing.
+func (c *change) add(ctx context.Context, p *parcel) error {
+	files := newFileSet(p.files)
+	if err := c.makeRoom(ctx, p, files); err != nil {
+		return err
+	}
+	old, replaces := c.next.records[p.key]
+	c.next.records[p.key], c.added[p.key] = p.record, true
+	choose := c.chooseInputs
+	if p.List == workspaceFiles {
+		choose = c.chooseSeeds
+	}
+	send, err := choose(ctx, p, old)
+	if err == nil && replaces {
+		err = c.retire(ctx, old, files)
+	}
+	if err != nil {
+		return err
+	}
+	if p.record.Index != "" {
+		c.batch.Indexes[p.record.Index] = encodeIndex(p.files)
+		c.indexes.read[p.record.Index+p.path] = files
+	}
+	if len(send) > 0 {
+		c.batch.Loads = append(c.batch.Loads, c.load(ctx, p, send))
+	}
+	return nil
+}
+
+// makeRoom refuses a parcel that collides with another entry's files, unless that entry is about to be replaced.
+func (c *change) makeRoom(ctx context.Context, p *parcel, files fileSet) error {
+	others, err := c.neighbours(ctx, c.next, p.key, p.path)
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		name := collision(p.path, files, other)
+		switch {
+		case name == "":
+		case c.outdated[other.key] && !c.added[other.key]:
+			other.Stamp = ""
+			c.next.records[other.key] = other.record
+		default:
+			return notAllowed("%.300q is also staged by %s; give one of them another path", name, other.key)
+		}
+	}
+	return nil
+}
+
+// collision returns the first path that both have, other than as a directory.
+func collision(root string, files fileSet, other neighbour) (first string) {
+	inner, outer, innerRoot := files, other.files, root
+	if len(other.Path) > len(root) {
+		inner, outer, innerRoot = other.files, files, other.Path
+	}
+	for dir := parent(innerRoot); dir != "/"; dir = parent(dir) {
+		if file, ok := outer[dir]; ok && file.Kind != archive.Directory {
+			return dir
+		}
+	}
+	for name, a := range inner {
+		if b, ok := outer[name]; ok && (a.Kind != archive.Directory || b.Kind != archive.Directory) && (first == "" || name < first) {
+			first = name
+		}
+	}
+	return first
+}
+
+func same(a, b archive.File) bool { return a.Kind == b.Kind && a.Sum == b.Sum }
+
+// chooseInputs leaves out the files of a directory that the sandbox has already.
+func (c *change) chooseInputs(ctx context.Context, p *parcel, old record) ([]archive.File, error) {
+	if old.Stamp == "" || old.Index == "" {
+		return p.files, nil
+	}
+	had, err := c.indexes.files(ctx, old)
+	return slices.DeleteFunc(slices.Clone(p.files), func(file archive.File) bool { return file.Kind != archive.Directory && same(file, had[file.Name]) }), err
+}
+
+func (c *change) load(ctx context.Context, p *parcel, send []archive.File) box.Load {
+	load := box.Load{Files: send, Modes: p.modes(), Ahead: p.ahead, Root: p.path}
+	switch {
+	case p.ahead != "":
+		sending := newFileSet(send)
+		for _, file := range p.files {
+			if file.Kind != archive.Directory && sending[file.Name].Name == "" {
+				load.Drop = append(load.Drop, file.Name)
+			}
+		}
+	case p.isTree():
+		load.Read = func(visit func(int, io.Reader) error) error {
+			return archive.Read(ctx, p.shownData(c.track), c.budget.limits, visit)
+		}
+	default:
+		load.Read = func(visit func(int, io.Reader) error) error {
+			return visit(0, io.NewSectionReader(p.data, 0, p.data.Size()))
+		}
+	}
+	return load
+}

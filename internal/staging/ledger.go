@@ -1,0 +1,101 @@
+package staging
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
+)
+
+const ledgerVersion = 1
+
+// Ledger is what a checkpoint needs to know of the staged files.
+type Ledger struct {
+	// State is for Import. It says nothing of a Secret's content.
+	State []byte
+	// Omit lists the absolute paths, of files or whole directories, that staging brings back: inputs, and files from Secrets.
+	Omit []string
+}
+
+type ledgerState struct {
+	Version  int               `json:"version"`
+	Manifest json.RawMessage   `json:"manifest"`
+	Indexes  map[string][]byte `json:"indexes,omitempty"`
+}
+
+// Export reads a sandbox's ledger. Like all from a sandbox, it is only as true as the agent left it.
+func Export(ctx context.Context, client *envd.Client) (Ledger, error) {
+	in := box.New(client, sandbox.InputDir)
+	text, _, err := in.Survey(ctx)
+	if err != nil {
+		return Ledger{}, err
+	}
+	have := parseManifest(text, "")
+	kept := inventory{records: map[key]record{}}
+	state := ledgerState{Version: ledgerVersion, Indexes: map[string][]byte{}}
+	omit, left := slices.Collect(maps.Keys(have.secretFiles)), maxIndexBytes
+	for _, rec := range have.records {
+		var index []byte
+		if rec.Index != "" && (rec.List == inputs && have.holdsAttachments(rec.Path) || rec.List == workspaceFiles && !rec.Secret) {
+			if index, err = in.ReadIndex(ctx, rec.Index, left); err != nil {
+				return Ledger{}, err
+			}
+			left -= len(index)
+		}
+		switch {
+		case rec.List == inputs && index != nil:
+			omit = append(omit, withoutDirs(decodeIndex(index, rec))...)
+		case rec.List == inputs, rec.List == attachments && rec.Secret:
+			omit = append(omit, rec.Path)
+		case !rec.Secret:
+			if kept.records[rec.key] = rec; index != nil {
+				state.Indexes[rec.Index] = index
+			}
+		}
+	}
+	slices.Sort(omit)
+	state.Manifest = kept.manifest(nil)
+	encoded, err := json.Marshal(state)
+	return Ledger{State: encoded, Omit: omit}, err
+}
+
+func (have inventory) holdsAttachments(dir string) bool {
+	for _, rec := range have.records {
+		if rec.List == attachments && isInside(dir, rec.Path) {
+			return true
+		}
+	}
+	return false
+}
+
+func withoutDirs(files fileSet) []string {
+	maps.DeleteFunc(files, func(_ string, file archive.File) bool { return file.Kind == archive.Directory })
+	return slices.Collect(maps.Keys(files))
+}
+
+// Import tells a sandbox into which a checkpoint was unpacked what that holds. Stage follows, with Verify.
+func Import(ctx context.Context, client *envd.Client, encoded []byte) error {
+	var state ledgerState
+	if err := json.Unmarshal(encoded, &state); err != nil || state.Version != ledgerVersion {
+		return problem.New(v1alpha1.ReasonRestoreFailed, "the checkpoint's list of staged files is damaged, or from a newer operator")
+	}
+	maps.DeleteFunc(state.Indexes, func(name string, _ []byte) bool { return name == "" || !hexPattern.MatchString(name) })
+	in := box.New(client, sandbox.InputDir)
+	defer in.Close(ctx)
+	_, _, err := in.Survey(ctx)
+	if err == nil {
+		_, err = in.Apply(ctx, &box.Batch{Manifest: state.Manifest, Indexes: state.Indexes})
+	}
+	if err != nil {
+		return problem.Or(v1alpha1.ReasonSandboxUnavailable, fmt.Errorf("restoring the list of staged files: %w", err))
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package staging
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"mime"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
+)
+
+const (
+	manifestVersion = 1
+	maxRecords      = 2048
+	maxMessage      = 1500
+	maxIndexBytes   = 64 << 20
+)
+
+var hexPattern = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
+
+// manifest is /workspace/.sandbox/manifest.json. It tells the agent what it has, and the operator what
+// need not be sent again. The agent can write it, so it is never the source of a pin.
+type manifest struct {
+	Version int       `json:"version"`
+	Entries []record  `json:"entries"`
+	Skipped []skipped `json:"skipped"`
+	// SecretFiles lists the workspace files that came from Secrets. They outlast their entries.
+	SecretFiles []string `json:"secretFiles,omitempty"`
+}
+
+// record is an entry that is in the sandbox.
+type record struct {
+	key
+	Path       string `json:"path"`
+	Bytes      int64  `json:"bytes"`
+	SHA256     string `json:"sha256,omitempty"`
+	Commit     string `json:"commit,omitempty"`
+	MediaType  string `json:"mediaType,omitempty"`
+	Executable bool   `json:"executable,omitempty"`
+	Secret     bool   `json:"secret,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+	Message    string `json:"message,omitempty"`
+	Files      int    `json:"files"`
+	// Index names the list of a directory's files.
+	Index string `json:"index,omitempty"`
+	// Stamp identifies the declaration and the content together. It is empty if the files are not as recorded.
+	Stamp string `json:"stamp"`
+}
+
+type skipped struct {
+	key
+	Path    string `json:"path"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// inventory is a manifest, ready for use.
+type inventory struct {
+	records     map[key]record
+	secretFiles map[string]bool
+}
+
+// parseManifest drops whatever staging could not have written.
+func parseManifest(data []byte, attachmentsDir string) inventory {
+	have := inventory{records: map[key]record{}, secretFiles: map[string]bool{}}
+	var m manifest
+	// Decoding takes far more memory than the text of a small object, so their number is bounded first.
+	if bytes.Count(data, []byte(",")) > 256*maxRecords || json.Unmarshal(data, &m) != nil || m.Version != manifestVersion {
+		return have
+	}
+	for _, r := range m.Entries[:min(len(m.Entries), maxRecords)] {
+		if r.plausible(attachmentsDir) {
+			have.records[r.key] = r
+		}
+	}
+	for _, file := range m.SecretFiles {
+		if isUnder(sandbox.WorkspaceDir, file) {
+			have.secretFiles[file] = true
+		}
+	}
+	return have
+}
+
+// plausible accepts any attachments directory if it is given none.
+func (r record) plausible(attachmentsDir string) bool {
+	root, known := map[list]string{inputs: sandbox.InputDir, attachments: attachmentsDir, workspaceFiles: sandbox.WorkspaceDir}[r.List]
+	mediaType, _, _ := mime.ParseMediaType(r.MediaType)
+	return known && isUnder(root, r.Path) && checkFile(r.List, r.Path) == nil &&
+		(r.List != attachments || r.Index == "" && r.Path != root) &&
+		r.Bytes >= 0 && r.Bytes < 1<<50 && r.Files >= 0 && r.Files < 1<<31 &&
+		hexPattern.MatchString(r.SHA256) && hexPattern.MatchString(r.Index) &&
+		mediaType == r.MediaType && len(mediaType) < 128 && len(r.Message) <= maxMessage &&
+		slices.Contains([]string{"", v1alpha1.ReasonEditsKept, v1alpha1.ReasonIncomplete}, r.Reason)
+}
+
+func isUnder(root, file string) bool {
+	return file == path.Clean(file) && sandbox.Within(root, file) && !strings.ContainsRune(file, 0)
+}
+
+func (have inventory) clone() inventory {
+	return inventory{records: maps.Clone(have.records), secretFiles: maps.Clone(have.secretFiles)}
+}
+
+func (have inventory) sorted() []record {
+	return slices.SortedFunc(maps.Values(have.records), func(a, b record) int {
+		return cmp.Or(cmp.Compare(a.List, b.List), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func (have inventory) manifest(missing []skipped) []byte {
+	m := manifest{
+		Version: manifestVersion, Entries: append([]record{}, have.sorted()...), Skipped: append([]skipped{}, missing...),
+		SecretFiles: slices.Sorted(maps.Keys(have.secretFiles)),
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(m) // Strings and numbers always encode.
+	return text.Bytes()
+}
+
+// encodeIndex writes "<kind> <digest> <path>" and a NUL for each file.
+func encodeIndex(files []archive.File) []byte {
+	var index []byte
+	for _, file := range files {
+		index = append(index, byte(file.Kind), ' ')
+		index = append(append(index, file.Sum...), ' ')
+		index = append(append(index, file.Name...), 0)
+	}
+	return index
+}
+
+// fileSet is files by their absolute paths.
+type fileSet map[string]archive.File
+
+func newFileSet(files []archive.File) fileSet {
+	set := make(fileSet, len(files))
+	for _, file := range files {
+		set[file.Name] = file
+	}
+	return set
+}
+
+func decodeIndex(index []byte, of record) fileSet {
+	files := fileSet{}
+	for line := range strings.SplitSeq(string(index), "\x00") {
+		kind, rest, _ := strings.Cut(line, " ")
+		sum, name, _ := strings.Cut(rest, " ")
+		if len(kind) == 1 && len(sum) <= 64 && isUnder(of.Path, name) && checkFile(of.List, name) == nil {
+			files[name] = archive.File{Name: name, Kind: archive.Kind(kind[0]), Sum: sum}
+		}
+	}
+	return files
+}
+
+// indexes reads the files of records from the sandbox when they are first needed.
+type indexes struct {
+	box *box.Box
+	// left bounds what a forged manifest can make the operator hold.
+	left int
+	read map[string]fileSet
+}
+
+func (x *indexes) files(ctx context.Context, of record) (fileSet, error) {
+	if of.Index == "" {
+		return fileSet{of.Path: {Name: of.Path, Kind: kindOf(of.Executable), Sum: of.SHA256}}, nil
+	}
+	id := of.Index + of.Path
+	if x.read[id] == nil {
+		index, err := x.box.ReadIndex(ctx, of.Index, x.left)
+		if err != nil {
+			return nil, err
+		}
+		x.left -= len(index)
+		x.read[id] = decodeIndex(index, of)
+	}
+	return x.read[id], nil
+}
+
+func kindOf(executable bool) archive.Kind {
+	if executable {
+		return archive.Executable
+	}
+	return archive.Regular
+}

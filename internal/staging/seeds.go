@@ -1,0 +1,76 @@
+package staging
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
+)
+
+// chooseSeeds picks the workspace files that changed in the source, and guards each against the agent's edits.
+// One that did not change is not sent, so the agent's edit or deletion of it stands.
+func (c *change) chooseSeeds(ctx context.Context, p *parcel, _ record) ([]archive.File, error) {
+	seeded, err := c.seeded(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	gitDir := p.path + "/.git"
+	gitUsed, err := c.agentUsedGit(ctx, gitDir, seeded)
+	if err != nil {
+		return nil, err
+	}
+	if gitUsed {
+		c.next.records[p.key] = p.record.keeping([]string{gitDir})
+	}
+	var send []archive.File
+	for _, file := range p.files {
+		before, inGit := seeded[file.Name], isInside(gitDir, file.Name)
+		unchanged := same(file, before) && (file.Name != p.path || file.Kind != archive.Directory)
+		if unchanged || gitUsed && inGit {
+			continue
+		}
+		send = append(send, file)
+		switch {
+		case file.Kind == archive.Directory:
+			continue
+		case c.req.Fresh:
+		case inGit && before.Sum != "" && file.Name == gitDir+"/shallow":
+			c.batch.Append = append(c.batch.Append, file.Name) // The earlier commit's parents are still missing.
+		case inGit && before.Sum != "" && file.Name == gitDir+"/index": // Even git status rewrites it.
+		default:
+			c.batch.Guards = append(c.batch.Guards, box.Guard{Path: file.Name, Old: before.Sum, New: file.Sum})
+		}
+		if delete(c.next.secretFiles, file.Name); p.record.Secret {
+			c.next.secretFiles[file.Name] = true
+		}
+	}
+	return send, nil
+}
+
+// seeded returns what was last staged around a parcel's path, under any name: its entry may have been renamed.
+func (c *change) seeded(ctx context.Context, p *parcel) (fileSet, error) {
+	earlier, err := c.neighbours(ctx, c.found, key{}, p.path)
+	seeded := fileSet{}
+	for _, entry := range earlier {
+		if entry.List == workspaceFiles {
+			maps.Copy(seeded, entry.files)
+		}
+	}
+	return seeded, err
+}
+
+// agentUsedGit reports whether HEAD or a branch has moved. A repository is then left whole, since a mix of two would be broken.
+func (c *change) agentUsedGit(ctx context.Context, gitDir string, seeded fileSet) (bool, error) {
+	var questions []box.Question
+	var untouched []string
+	for name, file := range seeded {
+		if name == gitDir+"/HEAD" || strings.HasPrefix(name, gitDir+"/refs/heads/") && file.Kind != archive.Directory {
+			questions, untouched = append(questions, box.Digest(name)), append(untouched, file.Sum)
+		}
+	}
+	answers, err := c.box.Inspect(ctx, questions...)
+	return !slices.Equal(answers, untouched), err
+}

@@ -1,0 +1,193 @@
+package source
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/guard"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+var commitPattern = regexp.MustCompile(`^[0-9a-f]{7,40}$`)
+
+type gitSource struct {
+	spec    *v1alpha1.GitSource
+	address *url.URL
+	access  Access
+}
+
+// revision is what a ref resolved to. The commit may be abbreviated, and the branch empty.
+type revision struct {
+	commit string
+	branch plumbing.ReferenceName
+}
+
+func (g *gitSource) ID() string { return Fingerprint("git", g.spec, g.access.Limits) }
+
+func (g *gitSource) Fetch(ctx context.Context, want Want, sink Sink) (Version, error) {
+	commit, err := g.fetch(ctx, want, sink)
+	if err != nil {
+		return Version{}, fmt.Errorf("%.300s: %w", Redact(g.address), err)
+	}
+	return Version{Validator: commit, Commit: commit}, nil
+}
+
+func (g *gitSource) fetch(ctx context.Context, want Want, sink Sink) (string, error) {
+	if g.spec.KeepGitDir && g.subPath() != "" {
+		return "", problem.New(v1alpha1.ReasonUnsupported, "keepGitDir needs the whole repository; leave out subPath")
+	}
+	session, err := g.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer session.Close()
+	refs, err := session.AdvertisedReferencesContext(ctx)
+	if err != nil {
+		return "", explainGit(err)
+	}
+	at, err := resolve(refs, strings.TrimSpace(g.spec.Ref))
+	if want.Commit != "" {
+		at.commit = want.Commit // The pin holds even if its branch is gone.
+	} else if err != nil {
+		return "", err
+	}
+	if strings.HasPrefix(want.Unless, at.commit) {
+		return "", ErrUnchanged
+	}
+	dir, err := os.MkdirTemp(want.Scratch, "git")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	repo := newRepository(dir, g.access.Limits)
+	defer repo.storage.Close()
+	if err := download(ctx, session, refs, at.commit, repo); err != nil {
+		return "", err
+	}
+	buffered := bufio.NewWriterSize(sink, 128<<10)
+	commit, err := g.checkOut(ctx, repo, at, buffered)
+	return commit, cmp.Or(problem.Or(v1alpha1.ReasonSourceUnavailable, err), buffered.Flush())
+}
+
+func (g *gitSource) connect(ctx context.Context) (transport.UploadPackSession, error) {
+	endpoint, err := transport.NewEndpoint(strings.TrimRight(Redact(g.address), "/"))
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	var auth transport.AuthMethod
+	if password, ok := g.address.User.Password(); ok || g.address.User != nil {
+		auth = &githttp.BasicAuth{Username: g.address.User.Username(), Password: password}
+	}
+	if ref := g.spec.SecretRef; ref != nil {
+		data, err := g.access.Objects.Secret(ctx, ref.Name)
+		if err != nil {
+			return nil, err
+		}
+		value := func(key string) string { return strings.TrimSpace(string(data[key])) }
+		password := cmp.Or(value("token"), value("password"))
+		if password == "" {
+			return nil, problem.New(v1alpha1.ReasonSourceNotFound, `Secret %q has no key "token" or "password"`, ref.Name)
+		}
+		auth = &githttp.BasicAuth{Username: cmp.Or(value("username"), g.address.User.Username(), "x-access-token"), Password: password}
+	}
+	client := *guard.Client(g.access.Sources)
+	client.Transport = &gitTransport{next: client.Transport, origin: g.address}
+	return githttp.NewClient(&client).NewUploadPackSession(endpoint, auth)
+}
+
+// resolve looks a ref up in the order that git clone does.
+func resolve(refs *packp.AdvRefs, ref string) (revision, error) {
+	if ref == "" || ref == "HEAD" {
+		if refs.Head == nil {
+			return revision{}, problem.New(v1alpha1.ReasonSourceNotFound, "the repository has no default branch; set git.ref")
+		}
+		at := revision{commit: refs.Head.String()}
+		for _, symbolic := range refs.Capabilities.Get(capability.SymRef) {
+			if branch, ok := strings.CutPrefix(symbolic, "HEAD:"); ok {
+				at.branch = plumbing.ReferenceName(branch)
+			}
+		}
+		return at, nil
+	}
+	if plumbing.IsHash(ref) { // A branch of that name must not stand in for the commit.
+		return revision{commit: strings.ToLower(ref)}, nil
+	}
+	for _, prefix := range []string{"", "refs/heads/", "refs/tags/", "refs/"} {
+		if commit, ok := refs.Peeled[prefix+ref]; ok {
+			return revision{commit: commit.String()}, nil
+		}
+		if commit, ok := refs.References[prefix+ref]; ok {
+			return revision{commit: commit.String(), branch: plumbing.ReferenceName(prefix + ref)}, nil
+		}
+	}
+	if commit := strings.ToLower(ref); commitPattern.MatchString(commit) {
+		return revision{commit: commit}, nil
+	}
+	return revision{}, problem.New(v1alpha1.ReasonSourceNotFound, "there is no branch or tag %q", ref)
+}
+
+// download fetches one commit. For an abbreviated one, or from a server that hands out only its tips, that takes the whole history.
+func download(ctx context.Context, session transport.UploadPackSession, refs *packp.AdvRefs, commit string, repo *repository) error {
+	request := packp.NewUploadPackRequest()
+	if refs.Capabilities.Supports(capability.OFSDelta) {
+		_ = request.Capabilities.Set(capability.OFSDelta)
+	}
+	var pack io.ReadCloser
+	var err error
+	if plumbing.IsHash(commit) && refs.Capabilities.Supports(capability.Shallow) {
+		_ = request.Capabilities.Set(capability.Shallow)
+		request.Wants, request.Depth = []plumbing.Hash{plumbing.NewHash(commit)}, packp.DepthCommits(1)
+		if pack, err = session.UploadPack(ctx, request); err == nil {
+			defer pack.Close()
+			return repo.receive(ctx, pack)
+		}
+		if slices.Contains(slices.Collect(maps.Values(refs.References)), request.Wants[0]) {
+			return explainGit(err)
+		}
+	}
+	request.Wants, request.Depth = nil, packp.DepthCommits(0)
+	for name, tip := range refs.References {
+		if ref := plumbing.ReferenceName(name); ref.IsBranch() || ref.IsTag() {
+			request.Wants = append(request.Wants, tip)
+		}
+	}
+	if pack, err = session.UploadPack(ctx, request); err != nil {
+		return explainGit(err)
+	}
+	defer pack.Close()
+	return repo.receive(ctx, pack)
+}
+
+// explainGit leaves out the server's own words, which go-git quotes at any length.
+func explainGit(err error) error {
+	if unexpected, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
+		err = unexpected.Err
+	}
+	switch {
+	case errors.Is(err, transport.ErrEmptyRemoteRepository):
+		return problem.New(v1alpha1.ReasonSourceNotFound, "the repository is empty")
+	case errors.Is(err, archive.ErrTooManyBytes):
+		return err
+	case problem.Reason(err) != "", guard.WithoutURL(err) != err: //nolint:errorlint // This asks whether a request failed.
+		return unavailable(err)
+	}
+	return problem.New(v1alpha1.ReasonSourceUnavailable, "the server does not answer as a git repository; use the address that git clone takes")
+}

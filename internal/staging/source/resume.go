@@ -1,0 +1,85 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+)
+
+const (
+	// fruitlessAttempts is how often in a row a stream may break without getting further.
+	fruitlessAttempts = 3
+	resumeDelay       = 200 * time.Millisecond
+)
+
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// opener returns a source's bytes from offset on, or all of them if it says so.
+type opener func(offset int64) (body io.ReadCloser, fromStart bool, err error)
+
+// copyResuming copies a stream to its end, opening it again when it breaks.
+func copyResuming(ctx context.Context, to io.Writer, open opener) error {
+	out := &tally{to: to}
+	for fruitless := 0; ; {
+		before := out.size
+		err := out.copyFrom(open)
+		if err == nil || out.err != nil {
+			return out.err
+		}
+		err = unavailable(err)
+		if fruitless++; out.size > before {
+			fruitless = 0
+		}
+		if out.size == 0 || fruitless == fruitlessAttempts || errors.Is(err, errChanged) || problem.Reason(err) != v1alpha1.ReasonSourceUnavailable {
+			return err
+		}
+		select {
+		case <-time.After(resumeDelay * time.Duration(fruitless)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// tally remembers what it passed on, and tells the writer's errors from the reader's.
+type tally struct {
+	to       io.Writer
+	size     int64
+	checksum uint32
+	err      error
+}
+
+func (t *tally) Write(p []byte) (n int, err error) {
+	n, t.err = t.to.Write(p)
+	t.size += int64(n)
+	t.checksum = crc32.Update(t.checksum, crc32.IEEETable, p[:n])
+	return n, t.err
+}
+
+func (t *tally) copyFrom(open opener) error {
+	body, fromStart, err := open(t.size)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if fromStart && t.size > 0 {
+		again := crc32.NewIEEE()
+		_, err := io.CopyN(again, body, t.size)
+		if errors.Is(err, io.EOF) || err == nil && again.Sum32() != t.checksum {
+			return errChanged
+		}
+		if err != nil {
+			return err
+		}
+	}
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	_, err = io.CopyBuffer(t, body, buffer[:])
+	return err
+}

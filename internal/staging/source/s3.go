@@ -1,0 +1,236 @@
+package source
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/bucket"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+const (
+	signatureLifetime = time.Hour
+	// Objects up to readAheadBytes are fetched readAhead at a time, since their cost is all latency.
+	readAhead      = 16
+	readAheadBytes = 256 << 10
+)
+
+type s3Source struct {
+	spec   *v1alpha1.S3Source
+	access Access
+}
+
+type s3Object struct {
+	Key, ETag string
+	Size      int64
+}
+
+func (s *s3Source) ID() string { return Fingerprint("s3", s.spec, s.access.Limits) }
+
+func (s *s3Source) Fetch(ctx context.Context, want Want, sink Sink) (_ Version, err error) {
+	defer s.describe(&err)
+	store, objects, err := s.open(ctx)
+	if err != nil {
+		return Version{}, err
+	}
+	version := Version{Validator: Fingerprint(objects)}
+	if version.Validator == want.Unless {
+		return version, ErrUnchanged
+	}
+	if s.spec.Key != "" {
+		if err := sink.Expect(objects[0].Size); err != nil {
+			return version, err
+		}
+		return version, s.copy(ctx, store, objects[0], sink)
+	}
+	if err := s.pack(ctx, store, objects, sink); err != nil {
+		return version, err
+	}
+	after, err := s.list(ctx, store)
+	if err == nil && !slices.Equal(objects, after) {
+		err = errChanged
+	}
+	return version, err
+}
+
+func (s *s3Source) describe(err *error) {
+	if *err != nil {
+		*err = fmt.Errorf("s3://%s/%.300s: %w", s.spec.Bucket, s.spec.Key+s.prefix(), *err)
+	}
+}
+
+// prefix ends in a slash, so that "data" does not also take "data2/".
+func (s *s3Source) prefix() string {
+	return strings.TrimPrefix(strings.Trim(s.spec.Prefix, "/")+"/", "/")
+}
+
+func (s *s3Source) open(ctx context.Context) (*bucket.Bucket, []s3Object, error) {
+	store, err := bucket.Open(ctx, s.spec.S3Bucket, s.access.Sources, s.access.Objects)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.spec.Key == "" {
+		objects, err := s.list(ctx, store)
+		return store, objects, err
+	}
+	info, err := store.Client.StatObject(ctx, store.Name, s.spec.Key, minio.StatObjectOptions{VersionID: s.spec.VersionID})
+	return store, []s3Object{{Key: s.spec.Key, ETag: info.ETag, Size: info.Size}}, explainS3(err)
+}
+
+func (s *s3Source) list(ctx context.Context, store *bucket.Bucket) ([]s3Object, error) {
+	var objects []s3Object
+	var size int64
+	for info := range store.Client.ListObjectsIter(ctx, store.Name, minio.ListObjectsOptions{Prefix: s.prefix(), Recursive: true}) {
+		if info.Err != nil {
+			return nil, explainS3(info.Err)
+		}
+		objects = append(objects, s3Object{Key: info.Key, ETag: info.ETag, Size: info.Size})
+		if info.Size < 0 || info.Size > s.access.Limits.Bytes-size {
+			return nil, archive.ErrTooManyBytes
+		}
+		if size += info.Size; len(objects) > s.access.Limits.Entries+1 { // One may be the folder's own marker.
+			return nil, archive.ErrTooManyEntries
+		}
+	}
+	if err := ctx.Err(); err != nil { // The listing then ends early, with no error of its own.
+		return nil, err
+	}
+	if len(objects) == 0 {
+		return nil, problem.New(v1alpha1.ReasonSourceNotFound, "there is no object under the prefix")
+	}
+	slices.SortFunc(objects, func(a, b s3Object) int { return strings.Compare(a.Key, b.Key) })
+	return objects, nil
+}
+
+func (s *s3Source) name(object s3Object) string {
+	return "./" + strings.TrimPrefix(object.Key, s.prefix())
+}
+
+func (s *s3Source) pack(ctx context.Context, store *bucket.Bucket, objects []s3Object, sink Sink) error {
+	buffered := bufio.NewWriterSize(sink, 128<<10)
+	folder := tar.NewWriter(buffered)
+	for group := range slices.Chunk(objects, readAhead) {
+		small, err := s.readSmall(ctx, store, group)
+		if err != nil {
+			return err
+		}
+		for i, object := range group {
+			switch name := s.name(object); {
+			case strings.HasSuffix(name, "/"):
+				err = folder.WriteHeader(dirHeader(name))
+			case object.Size <= readAheadBytes:
+				err = addFile(folder, name, small[i].Bytes())
+			default:
+				if err = folder.WriteHeader(fileHeader(name, object.Size)); err == nil {
+					err = s.copy(ctx, store, object, folder)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if err := folder.Close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+func (s *s3Source) readSmall(ctx context.Context, store *bucket.Bucket, objects []s3Object) ([]bytes.Buffer, error) {
+	contents := make([]bytes.Buffer, len(objects))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, object := range objects {
+		if object.Size > 0 && object.Size <= readAheadBytes && !strings.HasSuffix(object.Key, "/") {
+			group.Go(func() error { return s.copy(ctx, store, object, &contents[i]) })
+		}
+	}
+	return contents, group.Wait()
+}
+
+// copy reads exactly the object that was listed.
+func (s *s3Source) copy(ctx context.Context, store *bucket.Bucket, object s3Object, to io.Writer) error {
+	return copyResuming(ctx, to, func(offset int64) (io.ReadCloser, bool, error) {
+		options := minio.GetObjectOptions{VersionID: s.spec.VersionID}
+		if object.ETag != "" {
+			options.Set("If-Match", `"`+object.ETag+`"`)
+		}
+		if offset > 0 {
+			options.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+		}
+		body, info, _, err := minio.Core{Client: store.Client}.GetObject(ctx, store.Name, object.Key, options)
+		if minio.ToErrorResponse(err).StatusCode == http.StatusPreconditionFailed {
+			return nil, false, errChanged
+		}
+		if err != nil {
+			return nil, false, explainS3(err)
+		}
+		if info.Size != object.Size-offset {
+			_ = body.Close()
+			return nil, false, errChanged
+		}
+		return body, offset == 0, nil
+	})
+}
+
+func (s *s3Source) locate(ctx context.Context) (_ []Location, err error) {
+	defer s.describe(&err)
+	store, objects, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The signature covers the host, so the address is rewritten first.
+	endpoint := store.Client.EndpointURL().String()
+	if inside := s.access.rewrite(endpoint); inside != endpoint {
+		if store, err = store.At(inside); err != nil {
+			return nil, err
+		}
+	}
+	locations := make([]Location, len(objects))
+	for i, object := range objects {
+		address, err := s.presign(ctx, store, object.Key)
+		if err != nil {
+			return nil, explainS3(err)
+		}
+		locations[i] = Location{URL: address.String(), Size: object.Size}
+		if s.spec.Key == "" {
+			locations[i].Name = s.name(object)
+		}
+	}
+	return locations, nil
+}
+
+func (s *s3Source) presign(ctx context.Context, store *bucket.Bucket, key string) (*url.URL, error) {
+	query := url.Values{}
+	if s.spec.VersionID != "" {
+		query.Set("versionId", s.spec.VersionID)
+	}
+	if s.spec.SecretRef != nil {
+		return store.Client.PresignedGetObject(ctx, store.Name, key, signatureLifetime, query)
+	}
+	address := store.Client.EndpointURL()
+	address.Path, address.RawQuery = "/"+store.Name+"/"+key, query.Encode()
+	address.RawPath = s3utils.EncodePath(address.Path)
+	return address, nil
+}
+
+func explainS3(err error) error {
+	if err == nil || minio.ToErrorResponse(err).StatusCode != 0 {
+		return bucket.Explain(err)
+	}
+	return unavailable(err)
+}

@@ -1,0 +1,142 @@
+// Package staging makes a sandbox's files match a session's spec: it plans their paths, fetches what
+// changed, and has it put in place in batches. It knows no provider and writes nothing to Kubernetes.
+package staging
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/cache"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/source"
+)
+
+const (
+	defaultCacheBytes = 10 << 30
+	// Only work on more than cache.Small bytes takes one of these turns, so a small session never waits for one.
+	largeUploads = 64
+	largeScans   = 4
+	// attempts is how often a staging starts over because another one got in between.
+	attempts = 8
+)
+
+// Options configures a Stager.
+type Options struct {
+	// CacheDir holds fetched content across restarts. Empty means a temporary directory, which Close removes.
+	CacheDir string
+	// CacheBytes bounds it. Zero means 10 GiB.
+	CacheBytes int64
+}
+
+// Stager stages any number of sessions at once.
+type Stager struct {
+	cache          *cache.Cache
+	tempDir        string
+	uploads, scans *semaphore.Weighted
+	bytesStaged    atomic.Int64
+}
+
+// Request is one session's staging.
+type Request struct {
+	// Session is only read. Its status holds the pins and the attachments' paths.
+	Session *v1alpha1.SessionSandbox
+	Class   *v1alpha1.SandboxClass
+	Sandbox *envd.Client
+	Objects source.Objects
+	// Fresh says that the sandbox was just created, so that its manifest need not be read.
+	Fresh bool
+	// Verify checks that the inputs and attachments which the manifest lists are really there.
+	Verify bool
+	// Progress, if set, is called a few times a second while something changes, and never after Stage has returned.
+	Progress func(v1alpha1.FilesStatus)
+}
+
+// Report is the outcome of a staging.
+type Report struct {
+	// Files has every entry, also when Stage fails.
+	Files v1alpha1.FilesStatus
+	// Retry says that an entry was skipped for a cause that may pass.
+	Retry bool
+}
+
+// Stats are totals since New.
+type Stats struct {
+	BytesStaged, CacheHits, CacheMisses int64
+}
+
+// New returns a Stager, which the caller closes.
+func New(options Options) (*Stager, error) {
+	s := &Stager{uploads: semaphore.NewWeighted(largeUploads), scans: semaphore.NewWeighted(largeScans)}
+	var err error
+	if options.CacheDir == "" {
+		if s.tempDir, err = os.MkdirTemp("", "sessionsandbox-cache"); err != nil {
+			return nil, fmt.Errorf("open the cache: %w", err)
+		}
+	}
+	if s.cache, err = cache.Open(cmp.Or(options.CacheDir, s.tempDir), cmp.Or(options.CacheBytes, defaultCacheBytes)); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close ends the fetches that are still running.
+func (s *Stager) Close() {
+	s.cache.Close()
+	_ = os.RemoveAll(s.tempDir)
+}
+
+// Stats returns the totals.
+func (s *Stager) Stats() Stats {
+	return Stats{BytesStaged: s.bytesStaged.Load(), CacheHits: s.cache.Hits.Load(), CacheMisses: s.cache.Misses.Load()}
+}
+
+// Stage makes the workspace's folders and brings the files in step with the spec. One entry's failure does
+// not hold up the others. The error is a problem that names the entry, or the cause of ctx's end.
+func (s *Stager) Stage(ctx context.Context, req Request) (Report, error) {
+	items, refused := plan(req.Session, req.Class)
+	track := newTracker(items, req.Fresh)
+	if dir := attachmentsDir(req.Class); sandbox.Within(sandbox.StateDir, dir) {
+		report, _ := track.report()
+		return report, notAllowed("the attachmentsDir of class %q is under %s, which is the operator's", req.Class.Name, sandbox.StateDir)
+	}
+	if len(refused) > 0 { // Until the paths are sound, what leaves the spec cannot be told from a typo.
+		for _, r := range refused {
+			track.failed(r.item, r.err)
+		}
+		report, _ := track.report()
+		return report, refused[0]
+	}
+
+	var publisher sync.WaitGroup
+	publishing, stop := context.WithCancel(ctx)
+	if req.Progress != nil {
+		publisher.Go(func() { track.publish(publishing, req.Progress) })
+	}
+	err := box.ErrStale
+	for attempt := 0; attempt < attempts && errors.Is(err, box.ErrStale); attempt++ {
+		err = newRun(s, req, track).stage(ctx)
+		req.Fresh = false
+	}
+	stop()
+	publisher.Wait()
+
+	report, failure := track.report()
+	switch {
+	case err == nil:
+		return report, failure
+	case ctx.Err() != nil:
+		return report, context.Cause(ctx)
+	}
+	return report, problem.Or(v1alpha1.ReasonSandboxUnavailable, fmt.Errorf("staging: %w", err))
+}
