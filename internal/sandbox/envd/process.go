@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -36,6 +37,8 @@ type Process struct {
 	pid    uint32
 	pty    bool
 	dog    *watchdog
+	// ending is the daemon's wording of how the program ended.
+	ending string
 	// next returns the stream's next event. The end of the stream is an error.
 	next func() (*processpb.ProcessEvent, error)
 }
@@ -151,6 +154,7 @@ func (p *Process) Wait(stdout, stderr io.Writer) (exitCode int, err error) {
 		}
 		if end := event.GetEnd(); end != nil {
 			_, _ = p.next() // reading the closing frame keeps the connection usable
+			p.ending = end.GetStatus()
 			return exitCodeOf(end), nil
 		}
 		data := event.GetData()
@@ -159,6 +163,23 @@ func (p *Process) Wait(stdout, stderr io.Writer) (exitCode int, err error) {
 			return -1, fmt.Errorf("copy the output of process %d: %w", p.pid, err)
 		}
 	}
+}
+
+// linuxSignals holds the daemon's names for the signals that end a program, by number. The caller's system may have others.
+var linuxSignals = []string{
+	1: "hangup", "interrupt", "quit", "illegal instruction", "trace/breakpoint trap", "aborted", "bus error", "floating point exception",
+	"killed", "user defined signal 1", "segmentation fault", "user defined signal 2", "broken pipe", "alarm clock", "terminated",
+	24: "CPU time limit exceeded", "file size limit exceeded",
+}
+
+// EndSignal returns the number of the signal that ended the program, once Wait has returned -1 without an error.
+// One that it does not know counts as SIGKILL.
+func (p *Process) EndSignal() int {
+	name := strings.TrimSuffix(strings.TrimPrefix(p.ending, "signal: "), " (core dumped)")
+	if number := slices.Index(linuxSignals, name); number > 0 {
+		return number
+	}
+	return int(SIGKILL)
 }
 
 // exitCodeOf does not take an absent code for success unless the program is said to have exited.

@@ -1,0 +1,149 @@
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+const labelCells = len("Checkpoint:  ")
+
+// layout is the room that there is. Zero means no limit.
+type layout struct{ columns, rows int }
+
+// describe returns the lines of kubectl sandbox status. All that is not this package's own wording goes through inert.
+func describe(session *v1alpha1.SessionSandbox, now time.Time, room layout) (lines []string) {
+	field := func(label, format string, args ...any) {
+		lines = append(lines, room.wrap(fmt.Sprintf("%-*s", labelCells, label+":"), inert(fmt.Sprintf(format, args...)))...)
+	}
+	ago := func(then metav1.Time) string { return duration.HumanDuration(max(now.Sub(then.Time), 0)) + " ago" }
+	status := session.Status
+
+	field("Session", "%s/%s, of class %s", session.Namespace, session.Name, session.Spec.ClassName)
+	d := diagnose(session)
+	field("Status", "%s", d.summary)
+	if d.cause != "" {
+		field("Why", "%s", d.cause)
+	}
+	if d.remedy != "" {
+		field("What to do", "%s", d.remedy)
+	}
+	if box := status.Sandbox; box != nil {
+		field("Sandbox", "%s, %s, made %s from %s on provider %s", box.ID, box.State, ago(box.CreatedAt), box.Template, box.Provider)
+	} else {
+		field("Sandbox", "none yet")
+	}
+	if last := status.LastReplacement; last != nil {
+		field("Epoch", "%d, since a replacement %s (%s) that started from %s", status.Epoch, ago(last.Time), last.Reason,
+			cmp.Or(last.RestoredFrom, "the declared files"))
+	} else {
+		field("Epoch", "%d", status.Epoch)
+	}
+	if saved := status.LastCheckpoint; saved != nil {
+		field("Checkpoint", "%s, %s", ago(saved.Time), size(saved.Bytes))
+	}
+	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionCheckpointed); c != nil && c.Reason == v1alpha1.ReasonCheckpointFailed {
+		field("Warning", "the last checkpoint failed: %s", c.Message)
+	}
+	if room.rows > 0 {
+		room.rows = max(room.rows-len(lines)-1, 3)
+	}
+	if table := fileTable(status.FilesStatus, room); len(table) > 0 {
+		lines = append(append(lines, ""), table...)
+	}
+	return lines
+}
+
+// wrap breaks text between words, and hangs it beside its label.
+func (room layout) wrap(label, text string) (lines []string) {
+	if room.columns == 0 {
+		return []string{label + text}
+	}
+	line, empty := label, true
+	for word := range strings.SplitSeq(text, " ") {
+		if !empty && cells(line)+1+cells(word) >= room.columns {
+			lines, line, empty = append(lines, line), strings.Repeat(" ", len(label)), true
+		}
+		if !empty {
+			line += " "
+		}
+		line, empty = line+word, false
+	}
+	return append(lines, line)
+}
+
+type fileRow struct {
+	cells  []string
+	remark string
+}
+
+// fileTable lists first what is not staged, so that is what stays when the screen is too short.
+func fileTable(files v1alpha1.FilesStatus, room layout) (lines []string) {
+	var open, done []fileRow
+	add := func(kind string, entries []v1alpha1.EntryStatus) {
+		for _, entry := range entries {
+			row := fileRow{cells: []string{kind, inert(entry.Name), inert(string(entry.State)), progress(entry), inert(entry.Path)}}
+			if entry.Reason != "" {
+				row.remark = inert(entry.Reason + ": " + entry.Message)
+			}
+			if entry.State == v1alpha1.EntryStaged && row.remark == "" {
+				done = append(done, row)
+			} else {
+				open = append(open, row)
+			}
+		}
+	}
+	add("input", files.Inputs)
+	add("attachment", files.Attachments)
+	add("workspace", files.WorkspaceFiles)
+	if len(open)+len(done) == 0 {
+		return nil
+	}
+	rows := slices.Concat([]fileRow{{cells: []string{"KIND", "NAME", "STATE", "SIZE", "PATH"}}}, open, done)
+	widths := make([]int, len(rows[0].cells))
+	for _, row := range rows {
+		for column, cell := range row.cells {
+			widths[column] = max(widths[column], cells(cell))
+		}
+	}
+	for i, row := range rows {
+		next := row.lines(widths, room)
+		if room.rows > 0 && len(lines)+len(next) >= room.rows {
+			return append(lines, fmt.Sprintf("and %d more", len(rows)-i))
+		}
+		lines = append(lines, next...)
+	}
+	return lines
+}
+
+func (r fileRow) lines(widths []int, room layout) []string {
+	var line string
+	for column, cell := range r.cells {
+		line += cell + strings.Repeat(" ", widths[column]-cells(cell)+2)
+	}
+	if line = strings.TrimRight(line, " "); room.rows > 0 {
+		line = fit(line, room.columns)
+	}
+	if r.remark == "" {
+		return []string{line}
+	}
+	return append([]string{line}, room.wrap("  ", r.remark)...)
+}
+
+func progress(entry v1alpha1.EntryStatus) string {
+	switch {
+	case entry.State == v1alpha1.EntryPending && entry.TotalBytes > 0:
+		return fmt.Sprintf("%s of %s (%d%%)", size(entry.Bytes), size(entry.TotalBytes), 100*entry.Bytes/entry.TotalBytes)
+	case entry.State == v1alpha1.EntryStaged, entry.Bytes > 0:
+		return size(entry.Bytes)
+	}
+	return "-"
+}

@@ -1,0 +1,134 @@
+package plugin
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+	"golang.org/x/text/width"
+)
+
+const (
+	eraseLine = "\r\x1b[K"
+	// patience is how long a wait goes unremarked.
+	patience = time.Second
+)
+
+// inert writes out each character that a terminal would act on, or that would reorder the text around it.
+// Names and messages come from users and from sandboxes.
+func inert(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
+}
+
+// descriptor returns that of a stream, and whether it is a terminal.
+func descriptor(stream any) (int, bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return -1, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+// screenSize returns the size of a terminal, or false for any other stream.
+func screenSize(stream any) (columns, rows int, ok bool) {
+	fd, ok := descriptor(stream)
+	if columns, rows, err := term.GetSize(fd); ok && err == nil && columns > 0 && rows > 0 {
+		return columns, rows, true
+	}
+	return 80, 24, ok
+}
+
+func cellsOf(r rune) int {
+	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		return 2
+	}
+	return 1
+}
+
+func cells(text string) (n int) {
+	for _, r := range text {
+		n += cellsOf(r)
+	}
+	return n
+}
+
+// fit cuts a line so that it does not wrap.
+func fit(line string, columns int) string {
+	for i, r := range line {
+		if columns -= cellsOf(r); columns < 1 {
+			return line[:i]
+		}
+	}
+	return line
+}
+
+// notice says what a command is waiting for, once the wait is long enough to wonder about. On a terminal it is one
+// line that goes away again.
+type notice struct {
+	out io.Writer
+
+	mu    sync.Mutex
+	timer *time.Timer
+	text  string
+	shown bool
+}
+
+func (n *notice) show(_, message string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.text = "Waiting: " + inert(message)
+	if n.timer != nil {
+		n.timer.Stop()
+	}
+	n.timer = time.AfterFunc(patience, n.print)
+}
+
+func (n *notice) print() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.text == "" {
+		return
+	}
+	if columns, _, ok := screenSize(n.out); ok {
+		fmt.Fprint(n.out, eraseLine, fit(n.text, columns))
+		n.shown = true
+	} else {
+		fmt.Fprintln(n.out, n.text)
+	}
+}
+
+func (n *notice) clear() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.shown {
+		fmt.Fprint(n.out, eraseLine)
+	}
+	n.text, n.shown = "", false
+}
+
+// before returns a writer that takes the notice away before anything is written.
+func (n *notice) before(out io.Writer) io.Writer { return clearing{n, out} }
+
+type clearing struct {
+	notice *notice
+	out    io.Writer
+}
+
+func (c clearing) Write(data []byte) (int, error) {
+	c.notice.clear()
+	return c.out.Write(data)
+}

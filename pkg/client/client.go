@@ -1,0 +1,101 @@
+// Package client is what an app uses to work with its sessions: ensure one, wait for it, hold it active,
+// run commands, and read and write files.
+//
+// It needs a kubeconfig and nothing else. It learns all from a session's status and connection Secret,
+// and knows no provider, API key or Redis.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+const fieldManager = "sessionsandbox-client"
+
+// Options changes the defaults. The zero value works.
+type Options struct {
+	// PortForward reaches sandboxes that are Pods through the API server, for a program outside the cluster.
+	// It takes the right pods/portforward in their namespace. Other providers are dialled directly either way.
+	PortForward bool
+	// WaitLimit bounds each wait for a session, but no command or transfer. Unset means that only the context does.
+	WaitLimit time.Duration
+	// OnWait is told what a call is waiting for, whenever that changes.
+	OnWait func(reason, message string)
+}
+
+// Client is safe for concurrent use and needs no closing.
+type Client struct {
+	kube    kube.WithWatch
+	config  *rest.Config
+	options Options
+	// tunnels dials Pods through the API server.
+	tunnels *http.Client
+}
+
+// New returns a client for the cluster that config names. It makes no request.
+func New(config *rest.Config, options Options) (*Client, error) {
+	c := &Client{config: rest.CopyConfig(config), options: options}
+	if c.config.QPS == 0 {
+		c.config.QPS = -1 // the default of five a second would pace every command
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	var err error
+	if c.kube, err = kube.NewWithWatch(c.config, kube.Options{Scheme: scheme, Mapper: knownKinds()}); err != nil {
+		return nil, err
+	}
+	c.tunnels = &http.Client{Transport: &http.Transport{DialContext: c.dialPod, IdleConnTimeout: 30 * time.Second, DisableCompression: true}}
+	return c, nil
+}
+
+// knownKinds spares each start of a program the requests of discovery.
+func knownKinds() meta.RESTMapper {
+	mapper, ours := meta.NewDefaultRESTMapper(nil), v1alpha1.GroupVersion
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
+	mapper.Add(ours.WithKind("SandboxClass"), meta.RESTScopeRoot)
+	mapper.Add(ours.WithKind("SandboxRun"), meta.RESTScopeNamespace)
+	mapper.AddSpecific(ours.WithKind("SessionSandbox"), ours.WithResource("sessionsandboxes"), ours.WithResource("sessionsandbox"), meta.RESTScopeNamespace)
+	return mapper
+}
+
+// Session returns a handle on a SessionSandbox. It makes no request.
+func (c *Client) Session(namespace, name string) *Session {
+	return &Session{client: c, key: kube.ObjectKey{Namespace: namespace, Name: name}}
+}
+
+// Ensure creates a session, or brings it to spec, by server-side apply. What others have added to it stays,
+// attachments among them. It does not wait: the calls that need the sandbox do.
+func (c *Client) Ensure(ctx context.Context, namespace, name string, spec v1alpha1.SessionSandboxSpec) (*Session, error) {
+	s := c.Session(namespace, name)
+	if err := s.apply(ctx, fieldManager, &v1alpha1.SessionSandbox{Spec: spec}); err != nil {
+		return nil, fmt.Errorf("ensure session %q: %w", name, err)
+	}
+	return s, nil
+}
+
+func (s *Session) apply(ctx context.Context, manager string, session *v1alpha1.SessionSandbox) error {
+	session.Namespace, session.Name = s.key.Namespace, s.key.Name
+	session.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("SessionSandbox"))
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(session)
+	if err != nil {
+		return err
+	}
+	delete(fields, "status")
+	applied := kube.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: fields})
+	return s.client.kube.Apply(ctx, applied, kube.FieldOwner(manager), kube.ForceOwnership)
+}

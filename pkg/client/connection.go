@@ -1,0 +1,147 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+const (
+	probeTimeout = 15 * time.Second
+	slowestProbe = 2 * time.Second
+	// unreachableLimit is well above the time that the operator takes to notice a lost sandbox. Past it,
+	// the fault is on the way from here.
+	unreachableLimit = 2 * time.Minute
+)
+
+// visit is one call's access to a sandbox that has just answered.
+type visit struct {
+	box     *envd.Client
+	session *v1alpha1.SessionSandbox
+	// class is nil if the user may not read it.
+	class *v1alpha1.SandboxClass
+	// leave lets the session go idle again.
+	leave func()
+}
+
+// enter holds the session active and finds its sandbox. Only this is tried again, through a pause or a replacement:
+// what the caller then does, it does once.
+func (s *Session) enter(ctx context.Context) (*visit, error) {
+	leave, err := s.keepActive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v, err := s.reach(ctx)
+	if err == nil {
+		v.class, err = s.class(ctx, v.session)
+	}
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	v.leave = leave
+	return v, nil
+}
+
+func (s *Session) reach(ctx context.Context) (*visit, error) {
+	ctx, cancel := s.client.limitWait(ctx)
+	defer cancel()
+	var (
+		awaited *Error
+		since   time.Time
+		version string
+	)
+	for delay := 50 * time.Millisecond; ; delay = min(2*delay, slowestProbe) {
+		session, err := s.await(ctx, s.usable)
+		if err != nil {
+			return nil, err
+		}
+		box, err := s.probe(ctx, session)
+		if err == nil {
+			return &visit{box: box, session: session}, nil
+		}
+		if state := fmt.Sprint(session.Status.Epoch, session.Status.Conditions); state != version {
+			version, since = state, time.Now()
+		}
+		obstacle, passing := errors.AsType[*Error](err)
+		switch {
+		case passing && meta.IsStatusConditionTrue(session.Status.Conditions, v1alpha1.ConditionStalled):
+			return nil, obstructed(session).obstacle
+		case passing && time.Since(since) < unreachableLimit:
+			s.client.tell(awaited, obstacle)
+			awaited = obstacle
+			s.awaitChange(ctx, session, delay)
+		case ctx.Err() == nil:
+			return nil, err
+		}
+		if ctx.Err() != nil && awaited != nil {
+			return nil, givenUp(ctx, awaited)
+		}
+	}
+}
+
+// awaitChange returns when the session's sandbox is another, or after limit.
+func (s *Session) awaitChange(ctx context.Context, session *v1alpha1.SessionSandbox, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if _, err := s.NextEpoch(ctx, session.Status.Epoch); err != nil && !apierrors.IsNotFound(err) {
+		<-ctx.Done()
+	}
+}
+
+// probe returns a client for the sandbox in status, once that has answered. An *Error is a fault that may pass.
+func (s *Session) probe(ctx context.Context, session *v1alpha1.SessionSandbox) (*envd.Client, error) {
+	endpoint, err := s.endpoint(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	var options []envd.Option
+	pod, tunnelled := podAddress(endpoint)
+	if tunnelled = tunnelled && s.client.options.PortForward; tunnelled {
+		endpoint.URL = (&url.URL{Scheme: "http", Host: pod}).String()
+		options = append(options, envd.WithHTTPClient(s.client.tunnels))
+	}
+	box := envd.New(endpoint, options...)
+	brief, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if _, err = box.Stat(brief, sandbox.WorkspaceDir); err == nil || errors.Is(err, envd.ErrNotFound) {
+		return box, nil
+	}
+	if tunnelled {
+		if err := s.client.mayForward(brief, pod); err != nil {
+			return nil, err
+		}
+	}
+	return nil, refuse(v1alpha1.ReasonSandboxUnavailable, "sandbox %s of session %q does not answer: %v", endpoint.SandboxID, session.Name, err)
+}
+
+// endpoint reads the connection Secret, and takes it only if it is for the sandbox and the epoch in status.
+func (s *Session) endpoint(ctx context.Context, session *v1alpha1.SessionSandbox) (envd.Endpoint, error) {
+	var secret corev1.Secret
+	if name := session.Status.ConnectionSecret; name != "" {
+		if err := s.client.kube.Get(ctx, kube.ObjectKey{Namespace: session.Namespace, Name: name}, &secret); kube.IgnoreNotFound(err) != nil {
+			return envd.Endpoint{}, fmt.Errorf("read the connection Secret of session %q: %w", session.Name, err)
+		}
+	}
+	value := func(key string) string { return string(secret.Data[key]) }
+	if value(v1alpha1.ConnectionSandboxID) != session.Status.Sandbox.ID || value(v1alpha1.ConnectionEpoch) != strconv.FormatInt(session.Status.Epoch, 10) {
+		return envd.Endpoint{}, refuse(v1alpha1.ReasonProvisioning, "session %q has no connection Secret for epoch %d yet", session.Name, session.Status.Epoch)
+	}
+	return envd.Endpoint{
+		SandboxID: session.Status.Sandbox.ID, URL: value(v1alpha1.ConnectionURL), Host: value(v1alpha1.ConnectionHost),
+		AccessToken: value(v1alpha1.ConnectionAccessToken), TrafficAccessToken: value(v1alpha1.ConnectionTrafficAccessToken),
+		User: value(v1alpha1.ConnectionUser),
+	}, nil
+}

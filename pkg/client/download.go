@@ -1,0 +1,221 @@
+package client
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/tree"
+)
+
+const (
+	maxTreeEntries = 1_000_000
+	notCopyable    = "not a file, a directory or a link"
+)
+
+// Download copies a file or tree out of the sandbox as cp -r would, under the rules of Open. Each file appears whole
+// or not at all. Nothing is written outside the destination, and a link that leads out of the tree is skipped.
+// progress may be nil.
+func (s *Session) Download(ctx context.Context, source, destination string, progress Progress) (Copied, error) {
+	v, err := s.enter(ctx)
+	if err != nil {
+		return Copied{}, err
+	}
+	defer v.leave()
+	found, err := v.locate(ctx, source, v.readRule())
+	if err != nil {
+		return Copied{}, public(err)
+	}
+	info, err := os.Stat(destination)
+	if goesInside(source, filepath.ToSlash(destination), err == nil && info.IsDir()) {
+		name, err := filepath.Localize(path.Base(source)) // as the user wrote it, not as the sandbox resolved it
+		if err != nil {
+			return Copied{}, fmt.Errorf("%q cannot be a file's name here; give the destination a name", path.Base(source))
+		}
+		destination = filepath.Join(destination, name)
+	}
+	t := &tally{Copied: Copied{Destination: destination}, progress: progress}
+	if found.kind == directory {
+		err = v.downloadTree(ctx, found, t)
+	} else {
+		err = v.downloadFile(ctx, found, t)
+	}
+	return t.Copied, public(err)
+}
+
+func (v *visit) downloadFile(ctx context.Context, source place, t *tally) error {
+	content, err := v.open(ctx, source)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	entry, err := v.box.Stat(ctx, source.path)
+	if err != nil {
+		return err
+	}
+	t.total = entry.Size
+	if info, err := os.Stat(t.Destination); err == nil && !info.Mode().IsRegular() {
+		return pour(t.Destination, t.count(content))
+	}
+	into, err := openDestination(filepath.Dir(t.Destination), t)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = into.root.Close() }()
+	return into.file(filepath.Base(t.Destination), entry.Mode, content)
+}
+
+// pour writes into a device or a pipe, such as /dev/stdout, which a rename would replace.
+func pour(name string, content io.Reader) error {
+	sink, err := os.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(sink, content)
+	return errors.Join(err, sink.Close())
+}
+
+func (v *visit) downloadTree(ctx context.Context, source place, t *tally) error {
+	limits := tree.Limits{Bytes: math.MaxInt64, Entries: maxTreeEntries}
+	listing, err := tree.List(ctx, v.box, tree.Query{Roots: []string{source.path}, Limits: limits})
+	if errors.Is(err, tree.ErrTooLarge) {
+		return fmt.Errorf("%q has more than %d entries; pack it with tar first", source.path, maxTreeEntries)
+	} else if err != nil {
+		return err
+	}
+	for _, entry := range listing.Entries {
+		if t.total += entry.Size; entry.Kind == tree.Special {
+			t.skip(entry.Path, notCopyable)
+		}
+	}
+	into, err := openDestination(t.Destination, t)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = into.root.Close() }()
+	into.prefix = source.path + "/"
+	unreadable, err := tree.Read(ctx, v.box, listing.Entries, limits, into.add)
+	if unreadable = append(listing.Unreadable, unreadable...); err == nil && len(unreadable) > 0 {
+		err = fmt.Errorf("the rest was copied, but the sandbox's user may not read %.200q", unreadable[:min(len(unreadable), 10)])
+	}
+	return err
+}
+
+// unpacker writes what a sandbox sends into a local directory, and believes none of it.
+type unpacker struct {
+	root *os.Root
+	// prefix is the tree's path in the sandbox.
+	prefix string
+	// directories holds those known to be real ones, and no links.
+	directories map[string]bool
+	tally       *tally
+}
+
+func openDestination(dir string, t *tally) (*unpacker, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	return &unpacker{root: root, directories: map[string]bool{".": true}, tally: t}, err
+}
+
+func (u *unpacker) add(header *tar.Header, content io.Reader) error {
+	name, ok := u.local(header.Name)
+	switch {
+	case !ok:
+		u.tally.skip(header.Name, "the name is not allowed on this system")
+		return nil
+	case !u.directories[filepath.Dir(name)]:
+		u.tally.skip(header.Name, "its directory was not copied")
+		return nil
+	}
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return u.directory(name, fs.FileMode(header.Mode))
+	case tar.TypeSymlink:
+		u.symlink(name, header)
+		return nil
+	case tar.TypeLink:
+		return u.duplicate(name, header)
+	}
+	return u.file(name, fs.FileMode(header.Mode), content)
+}
+
+func (u *unpacker) local(remote string) (string, bool) {
+	relative, under := strings.CutPrefix(remote, u.prefix)
+	name := filepath.FromSlash(relative)
+	// On Windows a backslash would make two names of one.
+	return name, under && filepath.IsLocal(name) && filepath.ToSlash(name) == relative && path.Clean(relative) == relative
+}
+
+func (u *unpacker) directory(name string, mode fs.FileMode) error {
+	if info, err := u.root.Lstat(name); err != nil || !info.IsDir() {
+		if err := u.root.Mkdir(name, mode.Perm()|0o700); err != nil {
+			return err
+		}
+	}
+	u.directories[name] = true
+	return nil
+}
+
+// symlink keeps a link whose ".." all come first and stay in the tree. They then climb real directories only,
+// so no chain of such links leads out.
+func (u *unpacker) symlink(name string, header *tar.Header) {
+	target := filepath.FromSlash(path.Clean(header.Linkname))
+	rooted := path.IsAbs(filepath.ToSlash(target)) || filepath.VolumeName(target) != ""
+	if rooted || target != filepath.Clean(target) || !filepath.IsLocal(filepath.Join(filepath.Dir(name), target)) {
+		u.tally.skip(header.Name, fmt.Sprintf("a link to %q, outside the tree", header.Linkname))
+		return
+	}
+	if err := u.publish(name, func(partial string) error { return u.root.Symlink(target, partial) }); err != nil {
+		u.tally.skip(header.Name, err.Error()) // Windows lets few users make one
+	}
+}
+
+// duplicate stands in for a hard link. One to a symbolic link would move that to where it leads elsewhere.
+func (u *unpacker) duplicate(name string, header *tar.Header) error {
+	original, ok := u.local(header.Linkname)
+	if info, err := u.root.Lstat(original); !ok || err != nil || !info.Mode().IsRegular() {
+		u.tally.skip(header.Name, "a hard link to something that was not copied as a file")
+		return nil
+	}
+	content, err := u.root.Open(original)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	return u.file(name, fs.FileMode(header.Mode), content)
+}
+
+func (u *unpacker) file(name string, mode fs.FileMode, content io.Reader) error {
+	return u.publish(name, func(partial string) error {
+		sink, err := u.root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm()|0o600)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(sink, u.tally.count(content))
+		return errors.Join(err, sink.Close())
+	})
+}
+
+// publish has create make something under another name, and renames that to name.
+func (u *unpacker) publish(name string, create func(partial string) error) error {
+	partial := filepath.Join(filepath.Dir(name), partialName())
+	err := create(partial)
+	if err == nil {
+		err = u.root.Rename(partial, name)
+	}
+	if err != nil {
+		_ = u.root.Remove(partial)
+		return fmt.Errorf("write %q: %w", filepath.Join(u.root.Name(), name), err)
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+)
+
+// ErrInterrupted means that the connection to the sandbox was lost during a call. A command may have run in part
+// or in whole, and may be running still; the client never starts it again.
+var ErrInterrupted = errors.New("the connection to the sandbox was lost")
+
+// Error is a refusal that waiting would not mend, or a wait that was given up.
+type Error struct {
+	// Reason is one of the API's, such as v1alpha1.ReasonPaused or v1alpha1.ReasonPathNotAllowed.
+	Reason  string
+	Message string
+	// cause is the end of the context, for a wait.
+	cause error
+}
+
+func (e *Error) Error() string { return e.Message }
+func (e *Error) Unwrap() error { return e.cause }
+
+// Reason returns the reason of the Error in err, or "".
+func Reason(err error) string {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Reason
+	}
+	return ""
+}
+
+func refuse(reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// givenUp turns the last thing that was waited for into the error of a wait whose context has ended.
+func givenUp(ctx context.Context, awaited *Error) error {
+	err := refuse(awaited.Reason, "%v: %s", context.Cause(ctx), awaited.Message)
+	err.cause = ctx.Err()
+	return err
+}
+
+// public restates the errors of internal packages in this package's terms.
+func public(err error) error {
+	switch {
+	case errors.Is(err, envd.ErrUnavailable):
+		return fmt.Errorf("%w: %s", ErrInterrupted, err.Error())
+	case errors.Is(err, envd.ErrNotFound):
+		return fmt.Errorf("%w: %s", fs.ErrNotExist, err.Error())
+	case problem.Reason(err) != "":
+		return &Error{Reason: problem.Reason(err), Message: err.Error()}
+	}
+	return err
+}

@@ -1,0 +1,210 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/tenant"
+)
+
+//go:embed stop.sh
+var stopScript string
+
+// Command is a program to run in the sandbox, as the class's user.
+type Command struct {
+	// Args holds the program and its arguments. No shell expands them.
+	Args []string
+	// WorkDir must lie under /workspace, which is the default, and is created if it is missing.
+	WorkDir string
+	// SkillsInstall also allows a WorkDir under the skills root, in a class that allows that.
+	SkillsInstall bool
+	// Env is added to the current environment of the class and the session.
+	Env map[string]string
+	// Stdin is read until it ends or the command does. Nil means no input.
+	Stdin io.Reader
+	// Stdout and Stderr are written from one goroutine. Nil discards.
+	Stdout, Stderr io.Writer
+	// Terminal runs the command on a terminal, whose output all goes to Stdout.
+	Terminal *Terminal
+	// OnStart is called once the command runs, before any input is read or output written. It may be nil.
+	OnStart func()
+}
+
+// Terminal describes a command's terminal.
+type Terminal struct {
+	Size Size
+	// Resized delivers each later size. It may be nil.
+	Resized <-chan Size
+}
+
+// Size is that of a terminal, in characters.
+type Size struct{ Columns, Rows uint32 }
+
+// ExitError is a command that ended with a code other than 0.
+type ExitError struct {
+	// Code is 128 plus the signal's number if one ended the command.
+	Code int
+	// Stderr is set by Output.
+	Stderr []byte
+}
+
+func (e *ExitError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("command terminated with exit code %d: %.500s", e.Code, bytes.TrimSpace(e.Stderr)), ": ")
+}
+
+// Exec waits for the session, and runs a command once. It returns an ExitError if the command fails, and ErrInterrupted
+// if its end was not seen. When ctx ends or the output cannot be written, the command and its children are stopped.
+func (s *Session) Exec(ctx context.Context, command Command) error {
+	v, err := s.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	request := envd.Command{Args: command.Args, Stdin: command.Stdin != nil}
+	if command.Terminal != nil {
+		request.PTY = &envd.Size{Cols: command.Terminal.Size.Columns, Rows: command.Terminal.Size.Rows}
+	}
+	if request.Env, err = s.environment(ctx, v); err != nil {
+		return public(err)
+	}
+	maps.Copy(request.Env, command.Env)
+	if request.Dir, err = v.workDir(ctx, command); err != nil {
+		return public(err)
+	}
+	return public(v.run(ctx, request, command))
+}
+
+// Output runs a program in /workspace and returns its standard output, of up to 16 MiB.
+func (s *Session) Output(ctx context.Context, args ...string) ([]byte, error) {
+	var stdout, stderr boundedBuffer
+	err := s.Exec(ctx, Command{Args: args, Stdout: &stdout, Stderr: &stderr})
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		exit.Stderr = stderr
+	}
+	return stdout, err
+}
+
+type boundedBuffer []byte
+
+func (b *boundedBuffer) Write(data []byte) (int, error) {
+	if len(*b)+len(data) > envd.DefaultMaxOutput {
+		return 0, errors.New("it exceeds 16 MiB; stream it with Exec")
+	}
+	*b = append(*b, data...)
+	return len(data), nil
+}
+
+// environment is resolved anew for each command, so that it gets a rotated key. Without the class,
+// the sandbox's own environment stands in for the class's part.
+func (s *Session) environment(ctx context.Context, v *visit) (map[string]string, error) {
+	var base map[string]string
+	if v.class != nil {
+		base = sandbox.BaseEnv(v.class)
+	}
+	return tenant.Objects{Reader: s.client.kube, Namespace: s.key.Namespace}.Env(ctx, base, v.session.Spec.Env...)
+}
+
+func (v *visit) workDir(ctx context.Context, command Command) (string, error) {
+	dir, err := sandbox.WorkDir(v.workspace(), command.WorkDir, command.SkillsInstall)
+	if err != nil && command.SkillsInstall && v.class == nil {
+		return "", fmt.Errorf("%w; the skills root is known only to a user who may get SandboxClass %q", err, v.session.Spec.ClassName)
+	}
+	if err != nil || dir == sandbox.WorkspaceDir {
+		return dir, err
+	}
+	roots := sandbox.WorkDirRoots(v.workspace(), command.SkillsInstall)
+	found, err := v.locate(ctx, dir, rule{reason: v1alpha1.ReasonWorkDirNotAllowed, verb: "work in", roots: roots})
+	switch {
+	case err != nil, found.kind == directory:
+		return dir, err
+	case found.kind == absent:
+		return dir, v.box.MakeDir(ctx, dir)
+	}
+	return "", refuse(v1alpha1.ReasonWorkDirNotAllowed, "workDir %q is not a directory", dir)
+}
+
+func (v *visit) run(ctx context.Context, request envd.Command, command Command) error {
+	// The start is seen through even if ctx ends, or there would be no process ID to stop.
+	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	process, err := v.box.Start(connected, request)
+	if err != nil {
+		return err
+	}
+	if command.OnStart != nil {
+		command.OnStart()
+	}
+	running, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	defer context.AfterFunc(running, hangUp)()
+	if command.Stdin != nil {
+		go feed(running, process, command.Stdin, abort)
+	}
+	signal := "TERM"
+	if command.Terminal != nil {
+		signal = "HUP" // an interactive shell ignores TERM
+		go followSize(running, process, command.Terminal.Resized)
+	}
+
+	code, err := process.Wait(command.Stdout, command.Stderr)
+	switch {
+	case err == nil && code == 0:
+		return nil
+	case err == nil && code < 0:
+		return &ExitError{Code: 128 + process.EndSignal()}
+	case err == nil:
+		return &ExitError{Code: code}
+	case running.Err() != nil:
+		err = context.Cause(running)
+	case errors.Is(err, envd.ErrUnavailable):
+		return err
+	}
+	v.tidy(ctx, stopScript, strconv.FormatUint(uint64(process.PID()), 10), signal)
+	return err
+}
+
+// feed aborts a command whose input breaks off, which would take half of it for the whole.
+// A command that stops reading is no failure.
+func feed(ctx context.Context, process *envd.Process, input io.Reader, abort context.CancelCauseFunc) {
+	buffer := make([]byte, 256<<10)
+	for {
+		n, readErr := input.Read(buffer)
+		err := process.SendInput(ctx, buffer[:n])
+		switch {
+		case err == nil && readErr == nil:
+			continue
+		case err == nil && errors.Is(readErr, io.EOF):
+			err = process.CloseStdin(ctx)
+		case err == nil:
+			abort(fmt.Errorf("read the command's input: %w", readErr))
+		}
+		if errors.Is(err, envd.ErrUnavailable) {
+			abort(err)
+		}
+		return
+	}
+}
+
+func followSize(ctx context.Context, process *envd.Process, sizes <-chan Size) {
+	for {
+		select {
+		case size, open := <-sizes:
+			if !open {
+				return
+			}
+			_ = process.Resize(ctx, envd.Size{Cols: size.Columns, Rows: size.Rows}) // the command may have just ended
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+)
+
+// MaxReadFile is the most that ReadFile returns. A sandbox does not get to fill its app's memory.
+const MaxReadFile = 256 << 20
+
+// publishScript gives $1 the mode $3, or else that of the file it replaces, and renames it to $2.
+const publishScript = `chmod "${3:-$(stat -c %a "$2" 2>/dev/null || echo 644)}" "$1" && [ ! -d "$2" ] && mv -f "$1" "$2"`
+
+// Open streams a file under /workspace, the class's attachmentsDir or its skills root. A relative name is under
+// /workspace. A missing file is fs.ErrNotExist, and a stream that is cut short ends in ErrInterrupted.
+func (s *Session) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	v, err := s.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var content io.ReadCloser
+	found, err := v.locate(ctx, name, v.readRule())
+	if err == nil {
+		content, err = v.open(ctx, found)
+	}
+	if err != nil {
+		v.leave()
+		return nil, public(err)
+	}
+	return &openFile{content: content, leave: v.leave}, nil
+}
+
+func (v *visit) open(ctx context.Context, source place) (io.ReadCloser, error) {
+	switch source.kind {
+	case file:
+		return v.box.Download(ctx, source.path, 0)
+	case absent:
+		return nil, fmt.Errorf("%q in the sandbox: %w", source.path, fs.ErrNotExist)
+	}
+	return nil, fmt.Errorf("%q in the sandbox is not a regular file", source.path)
+}
+
+type openFile struct {
+	content io.ReadCloser
+	leave   func()
+}
+
+func (f *openFile) Read(buffer []byte) (int, error) {
+	n, err := f.content.Read(buffer)
+	return n, public(err)
+}
+
+func (f *openFile) Close() error {
+	f.leave()
+	return f.content.Close()
+}
+
+// ReadFile returns the whole of a file that Open allows.
+func (s *Session) ReadFile(ctx context.Context, name string) ([]byte, error) {
+	content, err := s.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = content.Close() }()
+	data, err := io.ReadAll(io.LimitReader(content, MaxReadFile+1))
+	if err == nil && len(data) > MaxReadFile {
+		err = fmt.Errorf("%q exceeds %d MiB; stream it with Open", name, MaxReadFile>>20)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// Write streams content into a file under /workspace, but not under /workspace/input or /workspace/.sandbox, and
+// creates its parents. The file appears whole or not at all, and keeps the mode of one that it replaces.
+func (s *Session) Write(ctx context.Context, name string, content io.Reader) error {
+	v, err := s.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	target, err := v.locate(ctx, name, writeRule())
+	if err == nil {
+		err = v.write(ctx, target, content, "")
+	}
+	return public(err)
+}
+
+// WriteFile is Write for content in memory.
+func (s *Session) WriteFile(ctx context.Context, name string, data []byte) error {
+	return s.Write(ctx, name, bytes.NewReader(data))
+}
+
+// write takes the mode in octal, or "" to keep it.
+func (v *visit) write(ctx context.Context, target place, content io.Reader, mode string) error {
+	if target.kind == directory {
+		return fmt.Errorf("cannot write %q: it is a directory", target.path)
+	}
+	partial := path.Join(path.Dir(target.path), partialName())
+	err := v.box.Upload(ctx, partial, content)
+	if err == nil {
+		_, err = v.chore(ctx, publishScript, partial, target.path, mode)
+	}
+	if err != nil {
+		v.tidy(ctx, `rm -f "$1"`, partial)
+		return fmt.Errorf("write %q: %w", target.path, err)
+	}
+	return nil
+}
+
+// partialName is for something on its way to its real name.
+func partialName() string { return ".partial-" + rand.Text() }

@@ -1,0 +1,123 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+const (
+	beatsPerTimeout = 4
+	slowestBeat     = time.Minute
+	// shortestIdleTimeout is the least that the API admits.
+	shortestIdleTimeout = time.Second
+)
+
+// activity is one heartbeat, shared by all who hold a handle.
+type activity struct {
+	mu      sync.Mutex
+	holders int
+	stop    context.CancelFunc
+}
+
+// Hold wakes the session, waits for it, and keeps it from going idle until release is called or ctx ends.
+// Call it for the length of a turn. Commands and transfers hold the session by themselves.
+func (s *Session) Hold(ctx context.Context) (release func(), err error) {
+	if release, err = s.keepActive(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := s.await(ctx, s.usable); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func (s *Session) usable(session *v1alpha1.SessionSandbox) verdict {
+	return usable(session, s.entered.Load())
+}
+
+func (s *Session) keepActive(ctx context.Context) (release func(), err error) {
+	a := &s.activity
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.holders == 0 {
+		next, err := s.beat(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var beating context.Context
+		beating, a.stop = context.WithCancel(context.WithoutCancel(ctx))
+		go s.keepBeating(beating, next)
+	}
+	a.holders++
+	leave := sync.OnceFunc(func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.holders--; a.holders == 0 {
+			a.stop()
+		}
+	})
+	forget := context.AfterFunc(ctx, leave)
+	return func() { forget(); leave() }, nil
+}
+
+func (s *Session) keepBeating(ctx context.Context, next time.Duration) {
+	for pause(ctx, next); ctx.Err() == nil; pause(ctx, next) {
+		if interval, err := s.beat(ctx); err == nil {
+			next = interval
+		} else if apierrors.IsNotFound(err) {
+			return
+		} else {
+			next = min(next, time.Second)
+		}
+	}
+}
+
+// beat reports activity if the session can go idle, and returns when to do so again.
+func (s *Session) beat(ctx context.Context) (time.Duration, error) {
+	session, err := s.Get(ctx)
+	if err != nil {
+		return 0, err
+	}
+	class, err := s.class(ctx, session)
+	if err != nil {
+		return 0, err
+	}
+	timeout := shortestIdleTimeout
+	switch {
+	case class != nil && class.Spec.Idle == nil:
+		return slowestBeat, nil
+	case class != nil:
+		timeout = class.Spec.Idle.Timeout.Value()
+	}
+	// Who may read the Secret but not patch the session can still use it while it is awake.
+	if err := s.touch(ctx); apierrors.IsForbidden(err) {
+		return slowestBeat, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return min(timeout/beatsPerTimeout, slowestBeat), nil
+}
+
+func (s *Session) touch(ctx context.Context) error {
+	return s.patch(ctx, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationActiveAt, time.Now().UTC().Format(time.RFC3339Nano)))
+}
+
+// class returns the session's class, or nil if it is missing or the user may not read it: it is cluster-scoped.
+func (s *Session) class(ctx context.Context, session *v1alpha1.SessionSandbox) (*v1alpha1.SandboxClass, error) {
+	class := &v1alpha1.SandboxClass{}
+	switch err := s.client.kube.Get(ctx, kube.ObjectKey{Name: session.Spec.ClassName}, class); {
+	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return class, nil
+}

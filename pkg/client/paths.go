@@ -1,0 +1,127 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/pkg/preamble"
+)
+
+// locateScript prints what $1 is, then where each argument leads, or would lead once made. Each field ends in NUL.
+const locateScript = `
+if [ -d "$1" ]; then kind=directory; elif [ -f "$1" ]; then kind=file; elif [ -e "$1" ]; then kind=special; else kind=absent; fi
+printf '%s\0' $kind
+for name; do
+	rest=
+	until [ -e "$name" ] || [ -z "$name" ]; do rest=/${name##*/}$rest name=${name%/*}; done
+	real=$(readlink -f "${name:-/}" && echo .) || exit
+	real=${real%?.}
+	printf '%s\0' "${real%/}$rest"
+done`
+
+// kind is what a path names, once links are followed.
+type kind string
+
+const (
+	absent    kind = "absent"
+	file      kind = "file"
+	directory kind = "directory"
+)
+
+// rule says where a path may lie: under one of roots, and under none of reserved.
+type rule struct {
+	reason, verb    string
+	roots, reserved []string
+}
+
+// place is a path that a rule allows.
+type place struct {
+	// path and the rule's directories have no links in them.
+	path string
+	kind kind
+	rule rule
+}
+
+// workspace is the class's, or what holds for any class.
+func (v *visit) workspace() v1alpha1.Workspace {
+	if v.class == nil {
+		return v1alpha1.Workspace{}
+	}
+	return v.class.Spec.Workspace
+}
+
+func (v *visit) readRule() rule {
+	roots := preamble.Directories(v.session)
+	if v.class != nil {
+		roots = []string{sandbox.WorkspaceDir, path.Clean(v.workspace().AttachmentsDir), path.Clean(v.workspace().SkillsRoot)}
+	}
+	return rule{reason: v1alpha1.ReasonPathNotAllowed, verb: "read", roots: roots}
+}
+
+// writeRule is that of spec.workspaceFiles.
+func writeRule() rule {
+	return rule{
+		reason: v1alpha1.ReasonPathNotAllowed, verb: "write",
+		roots: []string{sandbox.WorkspaceDir}, reserved: []string{sandbox.InputDir, sandbox.StateDir},
+	}
+}
+
+// check takes a clean, absolute name.
+func (r rule) check(name string) error {
+	holds := func(dir string) bool { return sandbox.Within(dir, name) }
+	if i := slices.IndexFunc(r.reserved, holds); i >= 0 {
+		return refuse(r.reason, "cannot %s %q: the operator keeps %s in step with the spec; use another place under %s",
+			r.verb, name, r.reserved[i], r.roots[0])
+	}
+	if !slices.ContainsFunc(r.roots, holds) || strings.ContainsRune(name, 0) {
+		return refuse(r.reason, "cannot %s %q: it is outside the allowed roots: %s", r.verb, name, strings.Join(r.roots, ", "))
+	}
+	return nil
+}
+
+// locate holds name to a rule, both as it is written and where its links lead. A relative name is under /workspace.
+func (v *visit) locate(ctx context.Context, name string, r rule) (place, error) {
+	name = sandbox.Absolute(sandbox.WorkspaceDir, name)
+	if err := r.check(name); err != nil {
+		return place{}, err
+	}
+	names := slices.Concat([]string{name}, r.roots, r.reserved)
+	answer, err := v.chore(ctx, locateScript, names...)
+	if err != nil {
+		return place{}, fmt.Errorf("look for %q: %w", name, err)
+	}
+	fields := strings.Split(answer, "\x00")
+	if len(fields) != len(names)+2 {
+		return place{}, fmt.Errorf("look for %q: the sandbox's answer makes no sense", name)
+	}
+	found := place{kind: kind(fields[0]), path: path.Join("/", fields[1]), rule: r}
+	found.rule.roots, found.rule.reserved = fields[2:2+len(r.roots)], fields[2+len(r.roots):len(fields)-1]
+	if err := found.rule.check(found.path); err != nil {
+		return place{}, fmt.Errorf("%q leads through a link: %w", name, err)
+	}
+	return found, nil
+}
+
+// chore runs one of this package's scripts, and returns its output.
+func (v *visit) chore(ctx context.Context, script string, args ...string) (string, error) {
+	command := envd.Script("PATH=$PATH:/usr/bin:/bin\n"+script, args...)
+	command.Dir, command.MaxOutput = "/", 1<<20
+	result, err := v.box.Run(ctx, command)
+	if err == nil && result.ExitCode != 0 {
+		err = fmt.Errorf("the sandbox says: %.300q (exit code %d)", strings.TrimSpace(string(result.Stderr)), result.ExitCode)
+	}
+	return string(result.Stdout), err
+}
+
+// tidy is a chore that is also done after ctx has ended. Nothing is left to do if it fails.
+func (v *visit) tidy(ctx context.Context, script string, args ...string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	defer cancel()
+	_, _ = v.chore(ctx, script, args...)
+}

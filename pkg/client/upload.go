@@ -1,0 +1,216 @@
+package client
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/tree"
+)
+
+// mergeScript moves the tree $1 into place as $2, by renames alone. It never goes through a link.
+const mergeScript = `
+merge() {
+	if [ -d "$1" ] && [ ! -L "$1" ] && [ -d "$2" ] && [ ! -L "$2" ]; then
+		for item in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+			if [ -e "$item" ] || [ -L "$item" ]; then merge "$item" "$2/${item##*/}"; fi
+		done
+	elif [ -L "$1" ] && [ -L "$2" ]; then
+		rm -f "$2" && mv "$1" "$2" || exit
+	elif [ -d "$2" ]; then
+		printf '%s is in the way' "$2" >&2
+		exit 1
+	else
+		mv -f "$1" "$2" || exit
+	fi
+}
+merge "$1" "$2"`
+
+// Progress is told how many bytes of a copy are done.
+type Progress func(done, total int64)
+
+// Copied sums up a copy.
+type Copied struct {
+	// Destination is where the file or tree now is.
+	Destination string `json:"destination"`
+	Files       int    `json:"files"`
+	Bytes       int64  `json:"bytes"`
+	// Skipped names each thing that was left out, and why.
+	Skipped []string `json:"skipped,omitempty"`
+}
+
+// tally keeps the count of a copy.
+type tally struct {
+	Copied
+	total    int64
+	progress Progress
+}
+
+func (t *tally) Write(data []byte) (int, error) {
+	t.Bytes += int64(len(data))
+	if t.progress != nil {
+		t.progress(t.Bytes, max(t.Bytes, t.total))
+	}
+	return len(data), nil
+}
+
+// count adds a file, whose bytes count as they are read.
+func (t *tally) count(content io.Reader) io.Reader {
+	t.Files++
+	return io.TeeReader(content, t)
+}
+
+func (t *tally) skip(name, why string) {
+	t.Skipped = append(t.Skipped, fmt.Sprintf("%q: %s", name, why))
+}
+
+// goesInside is the rule of cp -r: the source keeps its name inside a destination that is a directory or ends
+// in a slash, unless the source ends in "/.", which stands for its contents.
+func goesInside(source, destination string, isDirectory bool) bool {
+	base := path.Base(source)
+	return base != "." && base != ".." && base != "/" && (isDirectory || strings.HasSuffix(destination, "/"))
+}
+
+// Upload copies a local file or tree into the sandbox as cp -r would, under the rules of Write. Each file
+// appears whole or not at all. Links inside a tree stay links. progress may be nil.
+func (s *Session) Upload(ctx context.Context, source, destination string, progress Progress) (Copied, error) {
+	info, err := os.Stat(source)
+	if err != nil {
+		return Copied{}, err
+	}
+	v, err := s.enter(ctx)
+	if err != nil {
+		return Copied{}, err
+	}
+	defer v.leave()
+	target, err := v.locate(ctx, destination, writeRule())
+	if err == nil && goesInside(filepath.ToSlash(source), destination, target.kind == directory) {
+		target, err = v.locate(ctx, path.Join(target.path, filepath.Base(source)), writeRule())
+	}
+	if err != nil {
+		return Copied{}, public(err)
+	}
+	t := &tally{Copied: Copied{Destination: target.path}, progress: progress}
+	if info.IsDir() {
+		err = v.uploadTree(ctx, source, target, t)
+	} else {
+		err = v.uploadFile(ctx, source, info, target, t)
+	}
+	return t.Copied, public(err)
+}
+
+func (v *visit) uploadFile(ctx context.Context, source string, info fs.FileInfo, target place, t *tally) error {
+	content, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	t.total = info.Size()
+	return v.write(ctx, target, t.count(content), strconv.FormatInt(modeOf(info), 8))
+}
+
+// modeOf leaves out what Windows, which has no such bits, reports as writable by all.
+func modeOf(info fs.FileInfo) int64 {
+	if runtime.GOOS == "windows" {
+		return int64(info.Mode().Perm() &^ 0o022)
+	}
+	return int64(info.Mode().Perm())
+}
+
+// uploadTree unpacks beside the target and then renames, so a stream that is cut leaves no half file.
+func (v *visit) uploadTree(ctx context.Context, source string, target place, t *tally) error {
+	if target.kind != absent && target.kind != directory {
+		return fmt.Errorf("cannot copy a directory over the file %q", target.path)
+	}
+	root, err := os.OpenRoot(source)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	headers, err := listLocal(root, ".", target, t)
+	if err != nil {
+		return err
+	}
+	partial := path.Join(target.path, partialName())
+	if target.kind == absent {
+		partial = path.Join(path.Dir(target.path), partialName())
+	}
+	defer v.tidy(ctx, `rm -rf "$1"`, partial)
+	err = tree.Write(ctx, v.box, func(send tree.Visit) error {
+		err := send(&tar.Header{Typeflag: tar.TypeDir, Name: partial, Mode: 0o755}, nil)
+		for i := 0; err == nil && i < len(headers); i++ {
+			err = sendLocal(root, *headers[i], partial, send, t)
+		}
+		return err
+	})
+	if err == nil {
+		_, err = v.chore(ctx, mergeScript, partial, target.path)
+	}
+	if err != nil {
+		return fmt.Errorf("copy to %q: %w", target.path, err)
+	}
+	return nil
+}
+
+// listLocal returns headers named relative to root, each directory before what it holds. fs.WalkDir would refuse
+// names that are not UTF-8.
+func listLocal(root *os.Root, dir string, target place, t *tally) (headers []*tar.Header, err error) {
+	entries, err := os.ReadDir(filepath.Join(root.Name(), dir))
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if err := target.rule.check(path.Join(target.path, name)); err != nil {
+			return nil, err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		header := &tar.Header{Name: name, Mode: modeOf(info), ModTime: info.ModTime()}
+		var below []*tar.Header
+		switch info.Mode().Type() {
+		case 0:
+			header.Typeflag, header.Size = tar.TypeReg, info.Size()
+			t.total += info.Size()
+		case fs.ModeDir:
+			header.Typeflag, header.Mode = tar.TypeDir, header.Mode|0o700 // or it could not be renamed
+			below, err = listLocal(root, name, target, t)
+		case fs.ModeSymlink:
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname, err = root.Readlink(name)
+			header.Linkname = filepath.ToSlash(header.Linkname)
+		default:
+			t.skip(name, notCopyable)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		headers = append(append(headers, header), below...)
+	}
+	return headers, nil
+}
+
+func sendLocal(root *os.Root, header tar.Header, under string, send tree.Visit, t *tally) error {
+	name := header.Name
+	header.Name = path.Join(under, name)
+	if header.Typeflag != tar.TypeReg {
+		return send(&header, nil)
+	}
+	content, err := root.Open(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	return send(&header, t.count(io.LimitReader(content, header.Size)))
+}

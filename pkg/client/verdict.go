@@ -1,0 +1,129 @@
+package client
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+// verdict is what a waiter makes of one version of a session. The zero value means that the wait is over.
+type verdict struct {
+	// obstacle is what stands in the way, and final says that waiting would not remove it.
+	obstacle *Error
+	final    bool
+}
+
+// shut refuses a session that nothing can wake.
+func shut(session *v1alpha1.SessionSandbox) *Error {
+	switch {
+	case session.DeletionTimestamp != nil:
+		return refuse(v1alpha1.ReasonDeleting, "session %q is being deleted", session.Name)
+	case session.Status.MaxAgeReached:
+		return refuse(v1alpha1.ReasonMaxAgeReached, "session %q was released for good at its class's maxAge; create another", session.Name)
+	case session.Spec.Paused:
+		return refuse(v1alpha1.ReasonPaused, "session %q is paused by spec.paused; resume it first: kubectl sandbox resume -n %s %s",
+			session.Name, session.Namespace, session.Name)
+	}
+	return nil
+}
+
+func available(session *v1alpha1.SessionSandbox) verdict {
+	if refusal := shut(session); refusal != nil {
+		return verdict{refusal, true}
+	}
+	if observed(session) && meta.IsStatusConditionTrue(session.Status.Conditions, v1alpha1.ConditionAvailable) {
+		return verdict{}
+	}
+	return obstructed(session)
+}
+
+// obstructed reads from the conditions why a session is not where its waiter wants it.
+func obstructed(session *v1alpha1.SessionSandbox) verdict {
+	ready := meta.FindStatusCondition(session.Status.Conditions, v1alpha1.ConditionReady)
+	switch {
+	case ready == nil || !observed(session):
+		return verdict{obstacle: refuse(v1alpha1.ReasonProvisioning, "the operator has not seen this version of session %q yet", session.Name)}
+	case meta.IsStatusConditionTrue(session.Status.Conditions, v1alpha1.ConditionStalled):
+		return verdict{refuse(ready.Reason, "session %q is stalled (%s): %s", session.Name, ready.Reason, ready.Message), true}
+	case session.Status.Idle != nil:
+		return verdict{obstacle: refuse(ready.Reason, "session %q was idle, and is being woken", session.Name)}
+	}
+	return verdict{obstacle: refuse(ready.Reason, "session %q is not available yet (%s): %s", session.Name, ready.Reason, ready.Message)}
+}
+
+// usable is available, but also lets a caller into a running sandbox whose files are not all there, when it has no
+// reason to wait for them: a fault holds them up, it has been in that sandbox before, or only attachments are missing.
+func usable(session *v1alpha1.SessionSandbox, entered any) verdict {
+	v := available(session)
+	if v.obstacle == nil || shut(session) != nil || !observed(session) || !running(session) {
+		return v
+	}
+	switch status := session.Status; v.obstacle.Reason {
+	case v1alpha1.ReasonStaging:
+		// In a new sandbox, setup steps wait behind the attachments.
+		setUp := len(session.Spec.Setup) == 0 || wasAvailable(session)
+		onlyAttachments := pending(status.Attachments) && !pending(status.Inputs) && !pending(status.WorkspaceFiles)
+		if entered == status.Sandbox.ID || onlyAttachments && setUp {
+			return verdict{}
+		}
+		return v
+	case v1alpha1.ReasonSettingUp, v1alpha1.ReasonProvisioning, v1alpha1.ReasonRestoring, v1alpha1.ReasonSaving:
+		return v
+	}
+	return verdict{}
+}
+
+// wasAvailable is true if Available last changed after the sandbox was made, with a margin for two clocks.
+func wasAvailable(session *v1alpha1.SessionSandbox) bool {
+	condition := meta.FindStatusCondition(session.Status.Conditions, v1alpha1.ConditionAvailable)
+	return condition != nil && condition.LastTransitionTime.Sub(session.Status.Sandbox.CreatedAt.Time) > 5*time.Second
+}
+
+// staged waits for one of entries, whatever becomes of the others.
+func staged(session *v1alpha1.SessionSandbox, kind, name string, entries []v1alpha1.EntryStatus) verdict {
+	v := available(session)
+	if shut(session) != nil || !observed(session) || !running(session) {
+		return v
+	}
+	switch entry := named(entries, name); entry.State {
+	case v1alpha1.EntryStaged:
+		return verdict{}
+	case v1alpha1.EntrySkipped:
+		return verdict{refuse(entry.Reason, "%s %q was skipped (%s): %s", kind, name, entry.Reason, entry.Message), true}
+	}
+	return obstructed(session)
+}
+
+func paused(session *v1alpha1.SessionSandbox) verdict {
+	switch {
+	case !session.Spec.Paused:
+		return verdict{refuse(v1alpha1.ReasonReady, "somebody resumed session %q meanwhile", session.Name), true}
+	case observed(session) && meta.IsStatusConditionTrue(session.Status.Conditions, v1alpha1.ConditionReady),
+		observed(session) && session.Status.Sandbox != nil && session.Status.Sandbox.State == v1alpha1.SandboxPaused:
+		return verdict{}
+	}
+	return obstructed(session)
+}
+
+func observed(session *v1alpha1.SessionSandbox) bool {
+	return session.Status.ObservedGeneration == session.Generation
+}
+
+func running(session *v1alpha1.SessionSandbox) bool {
+	return session.Status.Sandbox != nil && session.Status.Sandbox.State == v1alpha1.SandboxRunning
+}
+
+func pending(entries []v1alpha1.EntryStatus) bool {
+	return slices.ContainsFunc(entries, func(entry v1alpha1.EntryStatus) bool { return entry.State == v1alpha1.EntryPending })
+}
+
+// named returns an entry, or the zero value.
+func named(entries []v1alpha1.EntryStatus, name string) v1alpha1.EntryStatus {
+	if i := slices.IndexFunc(entries, func(entry v1alpha1.EntryStatus) bool { return entry.Name == name }); i >= 0 {
+		return entries[i]
+	}
+	return v1alpha1.EntryStatus{}
+}

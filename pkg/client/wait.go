@@ -1,0 +1,101 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+// Wait wakes the session if it is idle, and returns it once it is Available. For one that is Stalled,
+// paused by its spec, or released for good, it returns an Error at once.
+func (s *Session) Wait(ctx context.Context) (*v1alpha1.SessionSandbox, error) {
+	return s.await(ctx, available)
+}
+
+// WaitInput waits until one of spec.inputs is staged. The others may still be on their way, and later calls
+// on this handle do not wait for them. An input that is skipped is an Error.
+func (s *Session) WaitInput(ctx context.Context, name string) (v1alpha1.EntryStatus, error) {
+	return s.awaitEntry(ctx, "input", name, func(session *v1alpha1.SessionSandbox) ([]v1alpha1.EntryStatus, bool) {
+		return session.Status.Inputs, slices.ContainsFunc(session.Spec.Inputs, func(e v1alpha1.Entry) bool { return e.Name == name })
+	})
+}
+
+// WaitAttachment is WaitInput for one of spec.attachments.
+func (s *Session) WaitAttachment(ctx context.Context, name string) (v1alpha1.EntryStatus, error) {
+	return s.awaitEntry(ctx, "attachment", name, func(session *v1alpha1.SessionSandbox) ([]v1alpha1.EntryStatus, bool) {
+		return session.Status.Attachments, slices.ContainsFunc(session.Spec.Attachments, func(a v1alpha1.Attachment) bool { return a.Name == name })
+	})
+}
+
+func (s *Session) awaitEntry(ctx context.Context, kind, name string,
+	list func(*v1alpha1.SessionSandbox) (entries []v1alpha1.EntryStatus, declared bool),
+) (v1alpha1.EntryStatus, error) {
+	session, err := s.await(ctx, func(session *v1alpha1.SessionSandbox) verdict {
+		entries, declared := list(session)
+		if !declared {
+			return verdict{refuse(v1alpha1.ReasonSourceNotFound, "session %q has no %s named %q", session.Name, kind, name), true}
+		}
+		return staged(session, kind, name, entries)
+	})
+	if err != nil {
+		return v1alpha1.EntryStatus{}, err
+	}
+	entries, _ := list(session)
+	return named(entries, name), nil
+}
+
+// await watches the session until judge is content, and wakes it if it is idle.
+func (s *Session) await(ctx context.Context, judge func(*v1alpha1.SessionSandbox) verdict) (*v1alpha1.SessionSandbox, error) {
+	ctx, cancel := s.client.limitWait(ctx)
+	defer cancel()
+	var awaited *Error
+	for session, err := range s.Watch(ctx) {
+		if err != nil {
+			if ctx.Err() != nil && awaited != nil {
+				err = givenUp(ctx, awaited)
+			}
+			return nil, err
+		}
+		v := judge(session)
+		switch {
+		case v.obstacle == nil:
+			if running(session) {
+				s.entered.Store(session.Status.Sandbox.ID)
+			}
+			return session, nil
+		case v.final:
+			return nil, v.obstacle
+		case !running(session):
+			s.entered.Store("") // files are checked again after a pause
+		}
+		if asleep(session) {
+			if err := s.touch(ctx); err != nil {
+				return nil, fmt.Errorf("wake session %q: %w", s.key.Name, err)
+			}
+		}
+		s.client.tell(awaited, v.obstacle)
+		awaited = v.obstacle
+	}
+	panic("a watch ends with an error")
+}
+
+// asleep is true for an idle session that nobody has woken yet.
+func asleep(session *v1alpha1.SessionSandbox) bool {
+	idle := session.Status.Idle
+	return idle != nil && idle.Generation == session.Generation && idle.ActiveAt == session.Annotations[v1alpha1.AnnotationActiveAt]
+}
+
+func (c *Client) limitWait(ctx context.Context) (context.Context, context.CancelFunc) {
+	if limit := c.options.WaitLimit; limit > 0 {
+		return context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", limit))
+	}
+	return ctx, func() {}
+}
+
+func (c *Client) tell(before, now *Error) {
+	if c.options.OnWait != nil && (before == nil || before.Message != now.Message) {
+		c.options.OnWait(now.Reason, now.Message)
+	}
+}

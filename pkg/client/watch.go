@@ -1,0 +1,93 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const rewatchDelay = 500 * time.Millisecond
+
+// watcher follows one object.
+type watcher[T kube.Object] struct {
+	kube     kube.WithWatch
+	key      kube.ObjectKey
+	resource schema.GroupResource
+	get      func(context.Context) (T, error)
+	list     kube.ObjectList
+}
+
+// versions yields the object as it is and then each later version, and ends with an error: NotFound once the object
+// is deleted. A caller that is content with the first version opens no watch.
+func (w watcher[T]) versions(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		last, err := w.get(ctx)
+		if !yield(last, err) || err != nil {
+			return
+		}
+		for {
+			for next, err := range w.connection(ctx) {
+				if err == nil && next.GetUID() != last.GetUID() {
+					err = apierrors.NewNotFound(w.resource, w.key.Name)
+				}
+				if err != nil {
+					if ctx.Err() != nil || lasting(err) {
+						yield(next, err)
+						return
+					}
+					break
+				}
+				if order, err := resourceversion.CompareResourceVersion(next.GetResourceVersion(), last.GetResourceVersion()); err != nil || order > 0 {
+					if last = next.DeepCopyObject().(T); !yield(next, nil) {
+						return
+					}
+				}
+			}
+			pause(ctx, rewatchDelay)
+		}
+	}
+}
+
+// connection yields what one watch request sees.
+func (w watcher[T]) connection(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		events, err := w.kube.Watch(ctx, w.list, kube.InNamespace(w.key.Namespace), kube.MatchingFields{"metadata.name": w.key.Name})
+		if err != nil {
+			yield(none, err)
+			return
+		}
+		defer events.Stop()
+		if !yield(w.get(ctx)) { // a watch says nothing of an object that went just before it
+			return
+		}
+		for event := range events.ResultChan() {
+			object, ok := event.Object.(T)
+			if event.Type == watch.Deleted {
+				yield(none, apierrors.NewNotFound(w.resource, w.key.Name))
+				return
+			}
+			if !ok || !yield(object, nil) {
+				return
+			}
+		}
+	}
+}
+
+// lasting tells an answer from an outage of the API server.
+func lasting(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
+}
+
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}
