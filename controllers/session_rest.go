@@ -57,6 +57,10 @@ func intend(session *v1alpha1.SessionSandbox, class *v1alpha1.SandboxClass, sett
 
 // plan looks for activity, and sets the session's intent.
 func (r *SessionReconciler) plan(ctx context.Context, s *session) error {
+	s.Status.IdleTimeout = ""
+	if idle := s.class.Spec.Idle; idle != nil {
+		s.Status.IdleTimeout = string(idle.Timeout)
+	}
 	active, err := r.active(ctx, s)
 	if err != nil {
 		return err

@@ -165,6 +165,11 @@ type SessionSandboxStatus struct {
 
 	FilesStatus `json:",inline"`
 
+	// IdleTimeout is the class's, for a client that holds the session active and may not read the class.
+	// Unset means that the session never goes idle.
+	// +optional
+	IdleTimeout string `json:"idleTimeout,omitempty"`
+
 	// Idle is set while the session is paused or released for being idle.
 	// +optional
 	Idle *IdleStatus `json:"idle,omitempty"`

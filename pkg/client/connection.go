@@ -145,3 +145,15 @@ func (s *Session) endpoint(ctx context.Context, session *v1alpha1.SessionSandbox
 		User: value(v1alpha1.ConnectionUser),
 	}, nil
 }
+
+// class returns the session's class, or nil if it is missing or the user may not read it: it is cluster-scoped.
+func (s *Session) class(ctx context.Context, session *v1alpha1.SessionSandbox) (*v1alpha1.SandboxClass, error) {
+	class := &v1alpha1.SandboxClass{}
+	switch err := s.client.kube.Get(ctx, kube.ObjectKey{Name: session.Spec.ClassName}, class); {
+	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return class, nil
+}

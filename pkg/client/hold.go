@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 )
@@ -15,8 +14,7 @@ import (
 const (
 	beatsPerTimeout = 4
 	slowestBeat     = time.Minute
-	// shortestIdleTimeout is the least that the API admits.
-	shortestIdleTimeout = time.Second
+	firstBeat       = 250 * time.Millisecond
 )
 
 // activity is one heartbeat, shared by all who hold a handle.
@@ -86,16 +84,12 @@ func (s *Session) beat(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	class, err := s.class(ctx, session)
-	if err != nil {
-		return 0, err
-	}
-	timeout := shortestIdleTimeout
+	timeout := v1alpha1.Duration(session.Status.IdleTimeout).Value()
 	switch {
-	case class != nil && class.Spec.Idle == nil:
+	case timeout == 0 && !running(session):
+		return firstBeat, nil // the operator may not have read the class yet
+	case timeout == 0:
 		return slowestBeat, nil
-	case class != nil:
-		timeout = class.Spec.Idle.Timeout.Value()
 	}
 	// Who may read the Secret but not patch the session can still use it while it is awake.
 	if err := s.touch(ctx); apierrors.IsForbidden(err) {
@@ -108,16 +102,4 @@ func (s *Session) beat(ctx context.Context) (time.Duration, error) {
 
 func (s *Session) touch(ctx context.Context) error {
 	return s.patch(ctx, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationActiveAt, time.Now().UTC().Format(time.RFC3339Nano)))
-}
-
-// class returns the session's class, or nil if it is missing or the user may not read it: it is cluster-scoped.
-func (s *Session) class(ctx context.Context, session *v1alpha1.SessionSandbox) (*v1alpha1.SandboxClass, error) {
-	class := &v1alpha1.SandboxClass{}
-	switch err := s.client.kube.Get(ctx, kube.ObjectKey{Name: session.Spec.ClassName}, class); {
-	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	}
-	return class, nil
 }

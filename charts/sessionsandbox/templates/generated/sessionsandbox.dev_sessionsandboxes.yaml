@@ -1332,6 +1332,11 @@ spec:
                 - generation
                 - since
                 type: object
+              idleTimeout:
+                description: |-
+                  IdleTimeout is the class's, for a client that holds the session active and may not read the class.
+                  Unset means that the session never goes idle.
+                type: string
               inputs:
                 description: Inputs reports on spec.inputs.
                 items:
