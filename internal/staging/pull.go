@@ -24,8 +24,6 @@ const (
 	pullPoll       = time.Second
 )
 
-var errPulledOther = problem.New(v1alpha1.ReasonSourceUnavailable, "the source changed while it was read; it will be tried again")
-
 // pull prepares an entry that the sandbox fetches itself. What the sandbox says of it never reaches the cache.
 func (r *run) pull(ctx context.Context, p *parcel) error {
 	locations, err := source.Locate(ctx, &p.entry.Source, r.access)
@@ -81,7 +79,7 @@ func (r *run) pullFile(ctx context.Context, p *parcel, from source.Location) (in
 	case size > limit:
 		return 0, archive.ErrTooManyBytes
 	case from.Size > 0 && size != from.Size:
-		return 0, errPulledOther
+		return 0, source.ErrChanged
 	}
 	return size, p.accept(content{digest: digest})
 }
@@ -144,7 +142,7 @@ func (r *run) pullFolder(ctx context.Context, p *parcel, objects []source.Locati
 		}
 	}
 	if err := pulls.Wait(); errors.Is(err, archive.ErrTooManyBytes) {
-		return errPulledOther
+		return source.ErrChanged
 	} else if err != nil {
 		return explainPull(err)
 	}
@@ -155,7 +153,7 @@ func (r *run) pullFolder(ctx context.Context, p *parcel, objects []source.Locati
 	got := newFileSet(pulled.Files)
 	for i, file := range listed.Files {
 		if file.Kind != archive.Directory && (got[file.Name].Sum == "" || got[file.Name].Size != file.Size) {
-			return errPulledOther
+			return source.ErrChanged
 		}
 		listed.Files[i].Sum = got[file.Name].Sum
 	}

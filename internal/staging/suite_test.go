@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"flag"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -33,6 +34,7 @@ import (
 func TestStaging(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)
+	Expect(flag.Set("rapid.seed", "1")).To(Succeed())
 	RunSpecs(t, "staging")
 }
 
@@ -68,6 +70,7 @@ type world struct {
 	trips, uploaded atomic.Int64
 	// intercept may answer a request in the sandbox's place.
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+	rewrite   func(*http.Request)
 }
 
 func newClass() *v1alpha1.SandboxClass {
@@ -115,7 +118,9 @@ func (w *world) replaceWith(fields map[string]any) {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	endpoint.URL = serve(func(rw http.ResponseWriter, r *http.Request) {
-		w.trips.Add(1)
+		if w.trips.Add(1); w.rewrite != nil {
+			w.rewrite(r)
+		}
 		r.Body = &countingBody{ReadCloser: r.Body, count: &w.uploaded}
 		if intercept := w.intercept.Load(); intercept == nil || !(*intercept)(rw, r) {
 			_ = http.NewResponseController(rw).EnableFullDuplex()
@@ -124,6 +129,10 @@ func (w *world) replaceWith(fields map[string]any) {
 	})
 	w.Sandbox, w.Fresh = envd.New(endpoint), true
 	*w.status = staging.Pending(w.Session, w.Class)
+}
+
+func (w *world) onUpload(handle func(http.ResponseWriter, *http.Request) bool) {
+	w.intercept.Store(new(func(rw http.ResponseWriter, r *http.Request) bool { return r.URL.Path == "/files" && handle(rw, r) }))
 }
 
 func (w *world) limit(size string) { w.Class.Spec.Limits.InputBytes = new(resource.MustParse(size)) }
@@ -238,56 +247,6 @@ func serve(handler http.HandlerFunc) string {
 		server.Close()
 	})
 	return server.URL
-}
-
-// origin serves one file that can change, expire and break.
-type origin struct {
-	url            string
-	content        atomic.Pointer[[]byte]
-	status         atomic.Int64
-	requests, sent atomic.Int64
-	// cutAfter, unless zero, breaks each response after that many bytes.
-	cutAfter atomic.Int64
-	// plain leaves out the ETag, and ignores ranges.
-	plain atomic.Bool
-}
-
-func newOrigin(content []byte) *origin {
-	o := &origin{}
-	o.content.Store(&content)
-	o.url = serve(o.ServeHTTP) + "/file?signature=hush"
-	return o
-}
-
-func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	o.requests.Add(1)
-	if status := o.status.Load(); status != 0 {
-		http.Error(w, "an error page", int(status))
-		return
-	}
-	content := *o.content.Load()
-	if o.plain.Load() {
-		r.Header.Del("Range")
-	} else {
-		w.Header().Set("ETag", `"`+sum(content)+`"`)
-	}
-	http.ServeContent(&cuttingWriter{ResponseWriter: w, origin: o}, r, "", time.Time{}, bytes.NewReader(content))
-}
-
-type cuttingWriter struct {
-	http.ResponseWriter
-	origin  *origin
-	written int64
-}
-
-func (c *cuttingWriter) Write(p []byte) (int, error) {
-	if cut := c.origin.cutAfter.Load(); cut > 0 && c.written >= cut {
-		c.ResponseWriter.(http.Flusher).Flush()
-		panic(http.ErrAbortHandler)
-	}
-	c.written += int64(len(p))
-	c.origin.sent.Add(int64(len(p)))
-	return c.ResponseWriter.Write(p)
 }
 
 type countingBody struct {

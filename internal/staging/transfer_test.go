@@ -243,40 +243,30 @@ var _ = Describe("An upload", func() {
 		w = newWorld()
 		w.spec.Inputs = entries(fromURL("a", newOrigin(large).url))
 	})
-	onUpload := func(handle func(http.ResponseWriter, *http.Request) bool) {
-		w.intercept.Store(new(func(rw http.ResponseWriter, r *http.Request) bool { return r.URL.Path == "/files" && handle(rw, r) }))
-	}
 
-	DescribeTable("goes on from where its connection broke", func(entry func() v1alpha1.Entry, file string) {
+	DescribeTable("that a proxy ends early, and yet confirms, puts nothing in place", func(entry func() v1alpha1.Entry, cut int64) {
 		w.spec.Inputs = entries(entry())
-		onUpload(func(_ http.ResponseWriter, r *http.Request) bool {
-			cut := &io.LimitedReader{R: r.Body, N: 4 << 20}
-			r.Body = io.NopCloser(io.MultiReader(cut, readerFunc(func([]byte) (int, error) {
-				if cut.N == 0 {
-					return 0, io.ErrUnexpectedEOF
-				}
-				return 0, io.EOF
-			})))
+		w.onUpload(func(_ http.ResponseWriter, r *http.Request) bool {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(io.LimitReader(bytes.NewReader(body), cut))
 			return false
 		})
-		Expect(w.stage()).To(Succeed())
-		Expect(w.digest(file)).To(Equal(sum(large)))
-		Expect(w.uploaded.Load()).To(BeNumerically("<", 2*len(large)))
-		Expect(w.list(".sandbox/tmp")).To(BeEmpty())
+		Expect(w.stage()).To(failWith(v1alpha1.ReasonSandboxUnavailable, "cut short"))
+		Expect(w.list("input")).To(BeEmpty())
 	},
-		Entry("for a file", func() v1alpha1.Entry { return w.spec.Inputs[0] }, "input/a"),
-		Entry("for an archive", func() v1alpha1.Entry { return packed("d", "a", string(large)) }, "input/d/a"),
+		Entry("for a large file", func() v1alpha1.Entry { return w.spec.Inputs[0] }, int64(1<<20)),
+		Entry("for a batch", func() v1alpha1.Entry { return packed("d", "a", "", "b", "") }, int64(4*512)),
 	)
 
 	It("fails with the sandbox, and leaves its entry pending", func() {
-		onUpload(func(rw http.ResponseWriter, _ *http.Request) bool { rw.WriteHeader(http.StatusBadGateway); return true })
+		w.onUpload(func(rw http.ResponseWriter, _ *http.Request) bool { rw.WriteHeader(http.StatusBadGateway); return true })
 		Expect(w.stage()).To(failWith(v1alpha1.ReasonSandboxUnavailable))
 		Expect(w.status.Inputs[0].State).To(Equal(v1alpha1.EntryPending))
 	})
 
 	It("says that the sandbox's disk is full, and stages what fits", func() {
 		w.spec.Inputs = entries(text("small", "x"), text("medium", string(noise(1<<20))))
-		onUpload(func(rw http.ResponseWriter, r *http.Request) bool {
+		w.onUpload(func(rw http.ResponseWriter, r *http.Request) bool {
 			body, _ := io.ReadAll(r.Body)
 			if r.Body = io.NopCloser(bytes.NewReader(body)); len(body) > 1<<20 {
 				rw.WriteHeader(http.StatusInsufficientStorage)
@@ -287,10 +277,6 @@ var _ = Describe("An upload", func() {
 		Expect(w.list("input")).To(ConsistOf("small"))
 	})
 })
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 var _ = Describe("The limits", func() {
 	var w *world

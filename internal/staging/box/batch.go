@@ -83,7 +83,8 @@ func (b *Box) Apply(ctx context.Context, batch *Batch) (Incidents, error) {
 	args, claimed := []string{b.id, name, b.revision}, int64(1)
 	for _, load := range batch.Loads {
 		if load.Ahead != "" {
-			args, claimed = append(args, load.aheadMode(), load.Ahead, b.inBatch(load.Root)), claimed+1
+			args = append(args, load.aheadMode(), load.Ahead, b.inBatch(load.Root), strconv.FormatInt(load.Files[0].Size, 10))
+			claimed++
 		}
 	}
 	// The script goes on without us, so its answer is worth a short wait even to a cancelled staging.
@@ -174,7 +175,7 @@ func (b *Box) pack(to io.Writer, name string, batch *Batch) error {
 			lists["drop"] = append(lists["drop"], b.inBatch(file))
 		}
 	}
-	own := map[string][]byte{"manifest.json": batch.Manifest}
+	own := map[string][]byte{}
 	for list, records := range lists {
 		if len(records) > 0 {
 			own[list] = []byte(strings.Join(records, "\x00") + "\x00")
@@ -184,11 +185,12 @@ func (b *Box) pack(to io.Writer, name string, batch *Batch) error {
 		own["index/"+index] = content
 	}
 	for _, file := range slices.Sorted(maps.Keys(own)) { // A resumed upload needs the same bytes again.
-		if err := p.add(&tar.Header{Typeflag: tar.TypeReg, Name: file, Mode: 0o644, Size: int64(len(own[file]))}, bytes.NewReader(own[file])); err != nil {
+		if err := p.addOwn(file, own[file]); err != nil {
 			return err
 		}
 	}
-	return p.out.Close()
+	// It comes last, and so shows that the batch is whole: tar does not mind an end between two members.
+	return cmp.Or(p.addOwn("manifest.json", batch.Manifest), p.out.Close())
 }
 
 type packer struct {
@@ -237,6 +239,10 @@ func (p *packer) addMember(files []*archive.File, modes Modes, content io.Reader
 		}
 	}
 	return nil
+}
+
+func (p *packer) addOwn(name string, content []byte) error {
+	return p.add(&tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(content))}, bytes.NewReader(content))
 }
 
 func (p *packer) addDir(name string) error {

@@ -101,7 +101,11 @@ func (c *Cache) Get(req Request) *Download {
 	f := &flight{cache: c, id: id, maxBytes: req.MaxBytes, holders: 1, changed: make(chan struct{}), digest: sha256.New()}
 	f.ctx, f.cancel = context.WithCancel(c.ctx)
 	c.flights[id] = f
-	c.running.Go(func() { f.finish(c.fill(f, req)) })
+	if err := c.ctx.Err(); err != nil {
+		go f.finish("", err)
+	} else {
+		c.running.Go(func() { f.finish(c.fill(f, req)) })
+	}
 	return &Download{flight: f}
 }
 

@@ -161,7 +161,7 @@ func (f *httpFile) continues(response *http.Response, offset int64) error {
 	}
 	validator := rangeValidator(response.Header)
 	if f.first.ContentLength >= 0 && size != f.first.ContentLength || validator != "" && validator != rangeValidator(f.first.Header) {
-		return errChanged
+		return ErrChanged
 	}
 	return nil
 }

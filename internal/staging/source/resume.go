@@ -36,7 +36,7 @@ func copyResuming(ctx context.Context, to io.Writer, open opener) error {
 		if fruitless++; out.size > before {
 			fruitless = 0
 		}
-		if out.size == 0 || fruitless == fruitlessAttempts || errors.Is(err, errChanged) || problem.Reason(err) != v1alpha1.ReasonSourceUnavailable {
+		if out.size == 0 || fruitless == fruitlessAttempts || errors.Is(err, ErrChanged) || problem.Reason(err) != v1alpha1.ReasonSourceUnavailable {
 			return err
 		}
 		select {
@@ -72,7 +72,7 @@ func (t *tally) copyFrom(open opener) error {
 		again := crc32.NewIEEE()
 		_, err := io.CopyN(again, body, t.size)
 		if errors.Is(err, io.EOF) || err == nil && again.Sum32() != t.checksum {
-			return errChanged
+			return ErrChanged
 		}
 		if err != nil {
 			return err

@@ -63,7 +63,7 @@ func (s *s3Source) Fetch(ctx context.Context, want Want, sink Sink) (_ Version, 
 	}
 	after, err := s.list(ctx, store)
 	if err == nil && !slices.Equal(objects, after) {
-		err = errChanged
+		err = ErrChanged
 	}
 	return version, err
 }
@@ -166,7 +166,7 @@ func (s *s3Source) readSmall(ctx context.Context, store *bucket.Bucket, objects 
 func (s *s3Source) copy(ctx context.Context, store *bucket.Bucket, object s3Object, to io.Writer) error {
 	return copyResuming(ctx, to, func(offset int64) (io.ReadCloser, bool, error) {
 		options := minio.GetObjectOptions{VersionID: s.spec.VersionID}
-		if object.ETag != "" {
+		if object.ETag != "" && s.spec.VersionID == "" { // A version cannot change, and some servers would compare with the latest.
 			options.Set("If-Match", `"`+object.ETag+`"`)
 		}
 		if offset > 0 {
@@ -174,14 +174,14 @@ func (s *s3Source) copy(ctx context.Context, store *bucket.Bucket, object s3Obje
 		}
 		body, info, _, err := minio.Core{Client: store.Client}.GetObject(ctx, store.Name, object.Key, options)
 		if minio.ToErrorResponse(err).StatusCode == http.StatusPreconditionFailed {
-			return nil, false, errChanged
+			return nil, false, ErrChanged
 		}
 		if err != nil {
 			return nil, false, explainS3(err)
 		}
 		if info.Size != object.Size-offset {
 			_ = body.Close()
-			return nil, false, errChanged
+			return nil, false, ErrChanged
 		}
 		return body, offset == 0, nil
 	})

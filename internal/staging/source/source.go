@@ -22,7 +22,8 @@ import (
 // ErrUnchanged is Fetch's answer when the source still matches Want.Unless.
 var ErrUnchanged = errors.New("the source is unchanged")
 
-var errChanged = problem.New(v1alpha1.ReasonSourceUnavailable, "the source changed while it was read; it will be tried again")
+// ErrChanged is the problem of a source that was not the same from start to end.
+var ErrChanged = problem.New(v1alpha1.ReasonSourceUnavailable, "the source changed while it was read; it will be tried again")
 
 // Objects reads a tenant's ConfigMaps and Secrets.
 type Objects interface {

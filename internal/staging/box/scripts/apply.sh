@@ -1,5 +1,5 @@
 # Puts a batch in place. The arguments are this staging's ID, the batch's name, the revision that it builds on,
-# and then mode, name and target of each file that was sent ahead. The batch's layout is described in batch.go.
+# and then mode, name, target and size of each file that was sent ahead. batch.go describes the batch's layout.
 need tar mv rm
 id=$1 batch=$state/tmp/$2 name=$2 expected=$3
 shift 3
@@ -31,16 +31,18 @@ for file in "$state"/tmp/* "$attachments"/.sandbox-tmp-*; do
 done
 
 cd "$state/tmp" && tar -xmof "$batch.tar" && cd "$batch" || exit
+[ -f manifest.json ] || cut_short
 clean=yes
 
 while [ $# -gt 0 ]; do
 	if [ "$1" = tree ]; then
 		merge "../$2" "$3"
 	else
+		[ "$(wc -c <"../$2")" -eq "$4" ] || cut_short
 		chmod "$1" "../$2" && mv -f "../$2" "$3" || exit
 	fi
 	garbage="$garbage $state/tmp/$2 $state/tmp/$2.*"
-	shift 3
+	shift 4
 done
 
 # each LIST SCRIPT runs the script on the list's records, if the batch has that list.

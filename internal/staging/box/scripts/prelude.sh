@@ -8,11 +8,13 @@ state=/workspace/.sandbox
 shift
 
 need() {
+	local tool
 	for tool; do
 		command -v "$tool" >/dev/null || { printf %s "$tool"; exit 71; }
 	done
 }
 
+cut_short() { echo "an upload was cut short" >&2; exit 1; }
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
 is_dir() { [ -d "$1" ] && [ ! -L "$1" ]; }
 

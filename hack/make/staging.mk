@@ -1,0 +1,8 @@
+.PHONY: test-busybox
+test-busybox: tools-stack ## Run the staging scripts on BusyBox alone; needs a static busybox in /bin or /usr/bin
+	go test -race -tags busybox -timeout 10m ./internal/staging -ginkgo.focus BusyBox
+
+.PHONY: bench-staging
+bench-staging: tools-stack ## Measure staging beside its baselines
+	go test -tags bench -timeout 30m -run '^$$' -bench 'Thousand|Small' -benchtime 15x ./internal/staging
+	go test -tags bench -timeout 30m -run '^$$' -bench 'Gibibyte|Many|Shared' -benchtime 3x ./internal/staging

@@ -1,0 +1,178 @@
+package archive_test
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"flag"
+	"io"
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
+)
+
+func TestArchive(t *testing.T) {
+	RegisterFailHandler(Fail)
+	Expect(flag.Set("rapid.seed", "1")).To(Succeed())
+	RunSpecs(t, "archive")
+}
+
+// member is a file, or with link a symbolic link.
+type member struct {
+	name, content string
+	link          bool
+}
+
+func file(name string) member         { return member{name: name, content: "x"} }
+func link(name, target string) member { return member{name: name, content: target, link: true} }
+
+func asTar(members ...member) []byte {
+	var packed bytes.Buffer
+	out := tar.NewWriter(&packed)
+	for _, m := range members {
+		if m.link {
+			Expect(out.WriteHeader(&tar.Header{Name: m.name, Typeflag: tar.TypeSymlink, Linkname: m.content})).To(Succeed())
+			continue
+		}
+		Expect(out.WriteHeader(&tar.Header{Name: m.name, Size: int64(len(m.content))})).To(Succeed())
+		_, _ = io.WriteString(out, m.content)
+	}
+	Expect(out.Close()).To(Succeed())
+	return packed.Bytes()
+}
+
+func asGzip(members ...member) []byte {
+	var packed bytes.Buffer
+	out, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_, _ = out.Write(asTar(members...))
+	Expect(out.Close()).To(Succeed())
+	return packed.Bytes()
+}
+
+var zstdEncoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+
+func asZstd(members ...member) []byte { return zstdEncoder.EncodeAll(asTar(members...), nil) }
+
+func asZip(members ...member) []byte {
+	var packed bytes.Buffer
+	out := zip.NewWriter(&packed)
+	for _, m := range members {
+		header := &zip.FileHeader{Name: m.name}
+		if m.link {
+			header.SetMode(fs.ModeSymlink | 0o777)
+		}
+		content, err := out.CreateHeader(header)
+		Expect(err).NotTo(HaveOccurred())
+		_, _ = io.WriteString(content, m.content)
+	}
+	Expect(out.Close()).To(Succeed())
+	return packed.Bytes()
+}
+
+var limits = archive.Limits{Bytes: 1 << 20, Entries: 100}
+
+// unpack returns each file's content, and each link's target after an arrow.
+func unpack(packed []byte, strip int) (map[string]string, error) {
+	data := io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed)))
+	tree, err := archive.Scan(context.Background(), data, archive.Options{Limits: limits, Strip: strip})
+	if err != nil {
+		return nil, err
+	}
+	contents, files := map[int]string{}, map[string]string{}
+	err = archive.Read(context.Background(), data, limits, func(member int, content io.Reader) error {
+		var text strings.Builder
+		if content != nil {
+			_, err = io.Copy(&text, content)
+		}
+		contents[member] = text.String()
+		return err
+	})
+	for _, file := range tree.Files {
+		if file.Kind == archive.Symlink {
+			files[file.Name] = "-> " + file.Target
+		} else if file.Kind != archive.Directory {
+			files[file.Name] = contents[file.Member]
+		}
+	}
+	return files, err
+}
+
+func beInvalid(words string) OmegaMatcher {
+	return And(MatchError(ContainSubstring(words)), WithTransform(problem.Reason, Equal(v1alpha1.ReasonInvalidArchive)))
+}
+
+var _ = DescribeTableSubtree("An archive", func(pack func(...member) []byte) {
+	refusal := func(members ...member) error {
+		_, err := unpack(pack(members...), 0)
+		return err
+	}
+
+	It("gives back what was packed", func() {
+		name := rapid.StringMatching(`([a-c报 ]{1,60}/){0,3}[-x-z📎#%\n]{1,40}`)
+		rapid.Check(GinkgoT(), func(t *rapid.T) {
+			files := rapid.MapOfN(name, rapid.String(), 1, 6).Draw(t, "files")
+			prefix := rapid.SampledFrom([]string{"", "./", "top/", "./top//v1/"}).Draw(t, "prefix")
+			var members []member
+			for name, content := range files {
+				members = append(members, member{name: prefix + name, content: content})
+			}
+			NewWithT(t).Expect(unpack(pack(members...), strings.Count(prefix, "top")+strings.Count(prefix, "v1"))).To(Equal(files))
+		})
+	})
+
+	It("keeps links that stay inside", func() {
+		Expect(unpack(pack(file("a/f"), link("b/up", "../a/f"), link("gone", "nothing")), 0)).
+			To(Equal(map[string]string{"a/f": "x", "b/up": "-> ../a/f", "gone": "-> nothing"}))
+	})
+
+	It("is refused if anything leads outside", func() {
+		Expect(refusal(file("a/../../x"))).To(beInvalid("outside"))
+		Expect(refusal(file("/etc/x"))).To(beInvalid("outside"))
+		Expect(refusal(link("a", "/etc"))).To(beInvalid("outside"))
+		Expect(refusal(link("a/b", "../.."))).To(beInvalid("outside"))
+		Expect(refusal(link("d/top", ".."), link("out", "d/top/.."))).To(beInvalid("outside"))
+		Expect(refusal(link("a", "b"), file("a/x"))).To(beInvalid("both a directory and"))
+		Expect(unpack(pack(link("top/a", "../b")), 1)).Error().To(beInvalid("outside"))
+	})
+
+	It("is refused if it is cut short, or stripped of everything", func() {
+		packed := pack(member{name: "a", content: strings.Repeat("abcdefg", 1000)})
+		Expect(unpack(packed[:len(packed)/2], 0)).Error().To(beInvalid("archive"))
+		Expect(unpack(packed, 1)).Error().To(beInvalid("leaves nothing"))
+	})
+
+	It("is refused past its limits", func() {
+		Expect(refusal(member{name: "a", content: strings.Repeat("0", 1<<20)}, file("b"))).To(MatchError(archive.ErrTooManyBytes))
+		Expect(refusal(file(strings.Repeat("d/", 100) + "f"))).To(MatchError(archive.ErrTooManyEntries))
+	})
+}, Entry("as tar", asTar), Entry("as tar.gz", asGzip), Entry("as tar.zst", asZstd), Entry("as zip", asZip))
+
+var _ = Describe("Scan", func() {
+	It("refuses 10 GiB on the strength of its header", func() {
+		var packed bytes.Buffer
+		Expect(tar.NewWriter(&packed).WriteHeader(&tar.Header{Name: "zeros", Size: 10 << 30})).To(Succeed())
+		Expect(unpack(packed.Bytes(), 0)).Error().To(MatchError(archive.ErrTooManyBytes))
+	})
+
+	It("reads a zip from Windows, and refuses one with GBK names", func() {
+		Expect(unpack(asZip(file(`dir\a.txt`)), 0)).To(HaveKey("dir/a.txt"))
+		Expect(unpack(asZip(file("\xb1\xa8\xb8\xe6.txt")), 0)).Error().To(beInvalid("UTF-8"))
+	})
+
+	It("says what is not an archive", func() {
+		for _, content := range []string{"", "<html>", strings.Repeat("text\n", 500)} {
+			Expect(unpack([]byte(content), 0)).Error().To(beInvalid("leave out extract"))
+		}
+	})
+})

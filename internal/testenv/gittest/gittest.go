@@ -1,0 +1,88 @@
+// Package gittest gives a test a real git server: git http-backend on loopback, which ends with the test.
+package gittest
+
+import (
+	"io"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// T is the part of testing.TB and of GinkgoTB() that is used here.
+type T interface {
+	Helper()
+	Cleanup(func())
+	TempDir() string
+	Fatalf(format string, args ...any)
+}
+
+// Repository is a served repository whose default branch is main.
+type Repository struct {
+	// URL is the address to clone.
+	URL string
+	// Dir is the work tree that Commit and Git use.
+	Dir string
+
+	t T
+}
+
+// Start serves an empty repository. Unless token is empty, it must be sent as the password. git must be on PATH.
+func Start(t T, token string) *Repository {
+	t.Helper()
+	git, err := exec.LookPath("git")
+	if err != nil {
+		t.Fatalf("start a git server: %v", err)
+	}
+	r := &Repository{Dir: t.TempDir(), t: t}
+	r.Git("init", "--quiet", "--initial-branch=main")
+	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: append(r.env(), "GIT_PROJECT_ROOT="+r.Dir, "GIT_HTTP_EXPORT_ALL=1")}
+	backend.Stderr = io.Discard
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if _, password, _ := req.BasicAuth(); password != token {
+			http.Error(w, "wrong token", http.StatusUnauthorized)
+			return
+		}
+		backend.ServeHTTP(w, req)
+	}))
+	t.Cleanup(server.Close)
+	r.URL = server.URL + "/.git"
+	return r
+}
+
+// Commit writes files, commits the work tree and returns the commit's ID.
+func (r *Repository) Commit(files map[string]string) string {
+	r.t.Helper()
+	for name, content := range files {
+		name = filepath.Join(r.Dir, name)
+		err := os.MkdirAll(filepath.Dir(name), 0o755)
+		if err == nil {
+			err = os.WriteFile(name, []byte(content), 0o644)
+		}
+		if err != nil {
+			r.t.Fatalf("write a file to commit: %v", err)
+		}
+	}
+	r.Git("add", "--all")
+	r.Git("commit", "--quiet", "--allow-empty", "--message=Change")
+	return r.Git("rev-parse", "HEAD")
+}
+
+// Git runs git in the work tree and returns its trimmed output.
+func (r *Repository) Git(args ...string) string {
+	r.t.Helper()
+	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
+	cmd.Dir, cmd.Env = r.Dir, r.env()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("git %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (r *Repository) env() []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1"}
+}
