@@ -12,12 +12,11 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
 
-const (
-	// overtime is how long past its timeout a command is trusted to the timer in the sandbox, which it can stop.
-	overtime = 30 * time.Second
-	// stopGrace is how long a supervisor gets to kill its command and record that.
-	stopGrace = 5 * time.Second
-)
+// overtime is how long past its timeout a command is trusted to the timer in the sandbox, which it can stop.
+var overtime = 30 * time.Second
+
+// stopGrace is how long a supervisor gets to kill its command and record that.
+const stopGrace = 5 * time.Second
 
 // killScript withdraws the ticket in $1 and kills what is left of the command. Once a command has ended, a live
 // process with its leader's ID is a stranger that was given the same number.

@@ -114,8 +114,16 @@ var _ = Describe("A command", func() {
 			cmd.Timeout = "2s"
 			job := abandoned(newJob(cmd))
 			Eventually(sh).WithArguments("readlink " + string(job.Dir) + "/result").ShouldNot(BeEmpty())
-			Expect(sleepers()).To(Equal("0"))
+			Eventually(sleepers).Should(Equal("0"))
 			Expect(run(job)).To(Equal(command.Outcome{Result: v1alpha1.RunTimedOut, Stdout: "started\n"}))
+		})
+
+		It("die though it has killed the timer", func() {
+			DeferCleanup(command.SetOvertime(0))
+			cmd := script(`sleep 0.5; for child in $(grep -l "^PPid:.$PPID$" /proc/[0-9]*/status | cut -d/ -f3); do [ $child = $$ ] || kill -KILL $child; done; sleep 300`)
+			cmd.Timeout = "3s"
+			Expect(run(prepared(newJob(cmd))).Result).To(Equal(v1alpha1.RunTimedOut))
+			Eventually(sleepers).Should(Equal("0"))
 		})
 
 		DescribeTable("die when it is removed",

@@ -4,7 +4,19 @@
 __dir=$1 __work=$2 __left=$3 __blocks=$4 __keep=$5 __path=$PATH __result=
 shift 5
 PATH=$PATH:/usr/bin:/bin
-exec </dev/null >/dev/null 2>&1
+# The daemon's stream stays open as 9, because envd may send no keepalives for a process that has closed its output.
+exec 9>&1 </dev/null >/dev/null 2>&1
+
+close_inherited() { exec 3>&- 4>&- 5<&- 6<&- 7>&- 8>&- 9>&-; }
+
+# Copies descriptor $2 to the file $1 and to descriptor $3. tee outlives the limit on its file, so tail still sees the true end.
+keep_log() {
+	exec <&"$2" >&"$3"
+	close_inherited
+	trap '' XFSZ
+	ulimit -f "$__blocks"
+	exec tee "$1"
+}
 
 # The result is a link because that appears whole and fits on a full disk. The command may have removed the directory.
 finish() {
@@ -19,47 +31,44 @@ trap '__result=timeout' USR1
 cd "$__dir" && rmdir ticket || exit
 { (cd "$__work") && mkfifo out err out.copy err.copy; } 2>stderr || finish 126
 
-# tee outlives the limit on its file, so tail still sees the true end. Both run before the command does.
+# The command writes to 7 and 8, and 5 and 6 are the other ends. Opening a pipe both ways first keeps the others from blocking.
 exec 3<>out 4<>err 5<out 6<err 7>out 8>err 3>&- 4>&-
-keep_log() {
-	trap '' XFSZ
-	ulimit -f "$__blocks"
-	exec tee "$1" 5<&- 6<&- 7>&- 8>&-
-}
-keep_tail() { exec tail -c "$__keep" 5<&- 6<&- 7>&- 8>&-; }
-keep_tail <out.copy >stdout.tail &
+(close_inherited; exec tail -c "$__keep") <out.copy >stdout.tail &
 __tails=$!
-keep_tail <err.copy >stderr.tail &
+(close_inherited; exec tail -c "$__keep") <err.copy >stderr.tail &
 __tails="$__tails $!"
 exec 3>out.copy 4>err.copy
-keep_log stdout <&5 >&3 3>&- 4>&- &
+rm -f out err out.copy err.copy
+keep_log stdout 5 3 &
 __logs=$!
-keep_log stderr <&6 >&4 3>&- 4>&- &
+keep_log stderr 6 4 &
 __logs="$__logs $!"
 exec 3>&- 4>&-
-rm -f out err out.copy err.copy
 
 # A shell ignores INT and QUIT in the background. bash undoes that with trap; dash needs the help of env.
 set -- "$(command -v setsid)" -- "$@"
 env --default-signal=INT true && set -- "$(command -v env)" --default-signal=INT,QUIT "$@"
 (
+	exec >&7 2>&8
+	close_inherited
 	trap - INT QUIT
 	PATH=$__path
 	cd "$__work" && exec "$@"
-) >&7 2>&8 5<&- 6<&- 7>&- 8>&- &
+) &
 __leader=$!
 exec 7>&- 8>&-
 ln -s "$__leader" leader
 
 # Counting seconds survives a command that kills every sleep, and stands still in a paused sandbox.
 (
+	close_inherited
 	while [ "$__left" -gt 0 ]; do
 		sleep 1
 		__left=$((__left - 1))
 	done
 	kill -USR1 $$
 	kill_session "$__leader"
-) 5<&- 6<&- &
+) &
 __timer=$!
 
 [ -n "$__result" ] || wait "$__leader"
@@ -73,13 +82,14 @@ fi
 
 # A child left in the background holds the pipes open. It gets a second; what it writes later is discarded.
 (
+	close_inherited
 	sleep 1
 	kill -KILL $__logs
-) 5<&- 6<&- &
+) &
 __grace=$!
 wait $__logs
 kill -KILL "$__grace"
 wait $__tails
-cat <&5 6<&- &
-cat <&6 5<&- &
+(exec <&5; close_inherited; exec cat) &
+(exec <&6; close_inherited; exec cat) &
 finish "${__result:-$__code}"

@@ -197,18 +197,18 @@ func parseRecord(record string, now int64) (Entry, bool) {
 // Resolve returns where each directory is once links are followed, or "" for one that cannot be entered.
 func Resolve(ctx context.Context, box *envd.Client, dirs ...string) ([]string, error) {
 	var answer []byte
-	end, err := pipe{script: resolveScript, args: dirs, drain: func(output io.Reader) (err error) {
+	err := pipe{script: resolveScript, args: dirs, drain: func(output io.Reader) (err error) {
 		if answer, err = io.ReadAll(io.LimitReader(output, maxComplaintBytes)); len(answer) == maxComplaintBytes {
 			return envd.ErrTooLarge
 		}
 		return err
-	}}.run(ctx, box)
+	}}.succeed(ctx, box)
 	if err != nil {
 		return nil, err
 	}
 	resolved := strings.Split(string(answer), "\x00")
-	if end.code != 0 || len(resolved) != len(dirs)+1 {
-		return nil, end.failure()
+	if len(resolved) != len(dirs)+1 {
+		return nil, errors.New("the sandbox's answer makes no sense")
 	}
 	return resolved[:len(dirs)], nil
 }

@@ -119,6 +119,23 @@ func (p pipe) run(ctx context.Context, box *envd.Client) (ending, error) {
 	return end, nil
 }
 
+// succeed runs a script that has no partial success.
+func (p pipe) succeed(ctx context.Context, box *envd.Client) error {
+	end, err := p.run(ctx, box)
+	if err == nil && end.code != 0 {
+		return end.failure()
+	}
+	return err
+}
+
+// nameList feeds names to xargs -0.
+func nameList(names []string) func(io.Writer) error {
+	return func(input io.Writer) error {
+		_, err := io.WriteString(input, strings.Join(names, "\x00")+"\x00")
+		return err
+	}
+}
+
 func (p pipe) read(output io.Reader) error {
 	if p.drain != nil {
 		return p.drain(output)

@@ -42,10 +42,7 @@ func Read(ctx context.Context, box *envd.Client, entries []Entry, limits Limits,
 	if len(names) == 0 {
 		return nil, nil
 	}
-	end, err := pipe{script: readScript, drain: stream.archives, feed: func(input io.Writer) error {
-		_, err := io.WriteString(input, strings.Join(names, "\x00")+"\x00")
-		return err
-	}}.run(ctx, box)
+	end, err := pipe{script: readScript, drain: stream.archives, feed: nameList(names)}.run(ctx, box)
 	if err != nil {
 		return nil, err
 	}

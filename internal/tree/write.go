@@ -4,12 +4,15 @@ import (
 	"archive/tar"
 	"context"
 	"io"
-	"slices"
+	"strconv"
 
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
 
-const writeScript = `exec tar -xpof -`
+const (
+	writeScript = `exec tar -xpof -`
+	chmodScript = `exec xargs -0 chmod "$1"`
+)
 
 // Append adds an entry, named as Visit gets it, to an archive whose names are relative to /.
 func Append(archive *tar.Writer, header *tar.Header, content io.Reader) error {
@@ -30,13 +33,13 @@ func Append(archive *tar.Writer, header *tar.Header, content io.Reader) error {
 
 // Write creates the entries that produce gives to its argument, replacing what is there. The caller has checked their names.
 func Write(ctx context.Context, box *envd.Client, produce func(Visit) error) error {
-	end, err := pipe{script: writeScript, feed: func(input io.Writer) error {
+	// BusyBox cannot fill a read-only directory, so those get their modes afterwards.
+	readOnly := map[int64][]string{}
+	err := pipe{script: writeScript, feed: func(input io.Writer) error {
 		archive := tar.NewWriter(input)
-		// BusyBox gives a directory its mode at once, and then cannot fill a read-only one.
-		var closed []*tar.Header
 		err := produce(func(header *tar.Header, content io.Reader) error {
 			if header.Typeflag == tar.TypeDir && header.Mode&0o700 != 0o700 {
-				closed = append(closed, header)
+				readOnly[header.Mode] = append(readOnly[header.Mode], header.Name)
 				header = new(*header)
 				header.Mode |= 0o700
 			}
@@ -45,15 +48,12 @@ func Write(ctx context.Context, box *envd.Client, produce func(Visit) error) err
 		if err != nil {
 			return err
 		}
-		for _, header := range slices.Backward(closed) {
-			if err := Append(archive, header, nil); err != nil {
-				return err
-			}
-		}
 		return archive.Close()
-	}}.run(ctx, box)
-	if err == nil && end.code != 0 {
-		return end.failure()
+	}}.succeed(ctx, box)
+	for mode, dirs := range readOnly {
+		if err == nil {
+			err = pipe{script: chmodScript, args: []string{strconv.FormatInt(mode, 8)}, feed: nameList(dirs)}.succeed(ctx, box)
+		}
 	}
 	return err
 }
