@@ -25,16 +25,19 @@ import (
 )
 
 const usage = `Usage:
-  sandbox-agent install DEST    copy this program to DEST
-  sandbox-agent serve FLAGS     serve the sandbox; see "serve --help"`
+  sandbox-agent install DEST [DIR...]    copy this program to DEST, and make each DIR
+  sandbox-agent serve FLAGS              serve the sandbox; see "serve --help"`
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("sandbox-agent: ")
 	var err error
 	switch args := os.Args[1:]; {
-	case len(args) == 2 && args[0] == "install":
+	case len(args) >= 2 && args[0] == "install":
 		err = agent.Install(args[1])
+		for _, dir := range args[2:] {
+			err = errors.Join(err, os.MkdirAll(dir, 0o755))
+		}
 	case len(args) > 0 && args[0] == "serve":
 		err = serve(args[1:])
 	case len(args) == 1 && (args[0] == "--help" || args[0] == "-h"):

@@ -116,18 +116,30 @@ func podSpec(class *v1alpha1.SandboxClass, settings v1alpha1.PodSettings, agentI
 		spec.Volumes = append(spec.Volumes, emptyDir(name))
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir})
 	}
-	if settings.AgentPath == "" {
-		mount := corev1.VolumeMount{Name: "agent", MountPath: path.Dir(injectedAgent)}
-		inject := container("agent", agentImage, settings.Resources, "/sandbox-agent", "install", injectedAgent)
-		inject.ImagePullPolicy = corev1.PullIfNotPresent
-		inject.VolumeMounts = []corev1.VolumeMount{mount}
-		spec.InitContainers = []corev1.Container{inject}
-		spec.Volumes = append(spec.Volumes, emptyDir(mount.Name))
-		mount.ReadOnly = true
-		main.Command, main.VolumeMounts = []string{injectedAgent}, append(main.VolumeMounts, mount)
-	}
 	spec.Containers = []corev1.Container{main}
+	if settings.AgentPath == "" {
+		inject(&spec, container("agent", agentImage, settings.Resources, "/sandbox-agent", "install", injectedAgent))
+	}
 	return spec
+}
+
+// inject adds the init container that brings the agent.
+func inject(spec *corev1.PodSpec, installer corev1.Container) {
+	main := &spec.Containers[0]
+	// The root of a volume belongs to root, so the installer makes a folder in it for the user to own.
+	// Runtimes that keep their volumes in a virtual machine cannot mount such a subPath.
+	if spec.RuntimeClassName == nil {
+		for i, mount := range main.VolumeMounts {
+			main.VolumeMounts[i].SubPath = "own"
+			installer.VolumeMounts = append(installer.VolumeMounts, corev1.VolumeMount{Name: mount.Name, MountPath: "/" + mount.Name})
+			installer.Args = append(installer.Args, "/"+mount.Name+"/own")
+		}
+	}
+	mount := corev1.VolumeMount{Name: "agent", MountPath: path.Dir(injectedAgent)}
+	installer.ImagePullPolicy, installer.VolumeMounts = corev1.PullIfNotPresent, append(installer.VolumeMounts, mount)
+	spec.InitContainers, spec.Volumes = []corev1.Container{installer}, append(spec.Volumes, emptyDir(mount.Name))
+	mount.ReadOnly = true
+	main.Command, main.VolumeMounts = []string{injectedAgent}, append(main.VolumeMounts, mount)
 }
 
 func container(name, image string, chosen corev1.ResourceRequirements, command ...string) corev1.Container {
