@@ -1,0 +1,5 @@
+resources:
+- ../../../../examples/gitops/apps
+patches:
+- target: {kind: SandboxClass}
+  patch: '[{"op": "replace", "path": "/spec/template", "value": "sessionsandbox-template:plain"}]'

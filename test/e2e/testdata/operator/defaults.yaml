@@ -1,0 +1,16 @@
+apiVersion: sessionsandbox.dev/v1alpha1
+kind: SandboxProvider
+metadata:
+  name: default
+spec:
+  kubernetes:
+    namespace: sessionsandbox-sandboxes
+---
+apiVersion: sessionsandbox.dev/v1alpha1
+kind: SandboxClass
+metadata:
+  name: default
+spec:
+  providerRef:
+    name: default
+  template: sessionsandbox-template:plain

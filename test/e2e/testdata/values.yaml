@@ -1,0 +1,3 @@
+image: {tag: e2e}
+redis: {image: "sessionsandbox-redis:e2e"}
+defaultClass: {template: "sessionsandbox-template:plain"}
