@@ -156,5 +156,5 @@ func Backoff(failures int, limit time.Duration) time.Duration {
 
 // Jitter shortens a wait by up to a third, so that sessions that failed together do not return together.
 func Jitter(wait time.Duration) time.Duration {
-	return wait - rand.N(wait/3+1)
+	return wait - rand.N(max(wait, 0)/3+1) // a wait until a moment just past is negative
 }
