@@ -67,6 +67,7 @@ var _ = Describe("The operator", Ordered, func() {
 			*sessionCount, *seed, struck.total(), raged.Round(time.Second), (time.Since(began) - raged).Round(time.Second),
 			struck, check.coverage(), found)
 		Expect(found).To(BeEmpty())
+		Expect(s.operators.panics()).To(BeEmpty())
 	})
 
 	It("leaves nothing behind when every session is deleted", func() {

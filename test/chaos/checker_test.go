@@ -30,7 +30,10 @@ const (
 	stuck           = "stuck"
 )
 
-const ownerTag = "sessionsandbox_uid"
+const (
+	ownerTag   = "sessionsandbox_uid"
+	sessionTag = "weknora_session_id"
+)
 
 // findings has, for each count that is not zero, what was counted.
 type findings map[string][]string
@@ -118,7 +121,7 @@ func (c *checker) present() findings {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(machines)) {
-		f.add(leaked, "sandbox %s of %s", id, machines[id].Metadata["weknora_session_id"])
+		f.add(leaked, "sandbox %s of %s", id, machines[id].Metadata[sessionTag])
 	}
 	for key := range bindings {
 		f.add(leaked, "binding %s", key)

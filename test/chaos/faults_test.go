@@ -5,30 +5,21 @@ package chaos
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"path"
-	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/faultproxy"
-)
-
-const (
-	// pace is the time between two faults.
-	pace = 160 * time.Millisecond
-	// maxArmed bounds the faults that wait on one route, so that a quiet route is not shut for good.
-	maxArmed = 4
 )
 
 // kind is a kind of fault.
@@ -83,120 +74,6 @@ func (h hand) strikeIf(happened bool) {
 	if happened {
 		h.struck()
 	}
-}
-
-// tally counts the faults that struck, by kind.
-type tally map[string]int
-
-func (t tally) total() (sum int) {
-	for _, count := range t {
-		sum += count
-	}
-	return sum
-}
-
-func (t tally) String() string {
-	var text strings.Builder
-	for _, k := range kinds {
-		fmt.Fprintf(&text, "%6d  %s\n", t[k.name], k.name)
-	}
-	return text.String()
-}
-
-type storm struct {
-	*workload
-	// late is the work that faults have yet to do.
-	late sync.WaitGroup
-
-	mu     sync.Mutex
-	over   bool
-	struck tally
-	armed  map[faultproxy.Route]int
-	denied map[string]bool
-}
-
-// rage deals faults, while the sessions are in use, until enough have struck and every kind has.
-func rage(load *workload, dice *rand.Rand, enough int) tally {
-	s := &storm{workload: load, struck: tally{}, armed: map[faultproxy.Route]int{}, denied: map[string]bool{}}
-	var deck []kind
-	for _, k := range kinds {
-		deck = append(deck, slices.Repeat([]kind{k}, k.cards)...)
-	}
-	ticker := time.NewTicker(pace)
-	defer ticker.Stop()
-	for dealt := 0; s.sofar().total() < enough || len(s.sofar()) < len(kinds); dealt++ {
-		Expect(dealt).To(BeNumerically("<", 4*enough+10*len(deck)), "the faults find no targets:\n%s", s.sofar())
-		if dealt%len(deck) == 0 {
-			dice.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-			GinkgoWriter.Printf("%d faults have struck\n", s.sofar().total())
-		}
-		k := deck[dealt%len(deck)]
-		k.deal(s, hand{rand.New(rand.NewPCG(dice.Uint64(), 0)), dice.IntN(s.size), func() { s.count(k.name) }})
-		s.use(dice.IntN(s.size), dice.IntN(6))
-		if dealt%10 == 0 {
-			s.replenish()
-		}
-		<-ticker.C
-	}
-
-	s.mu.Lock()
-	s.over = true
-	s.mu.Unlock()
-	s.late.Wait()
-	s.proxy.Heal()
-	s.operators.keepOne()
-	return s.sofar()
-}
-
-func (s *storm) count(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.struck[name]++
-}
-
-func (s *storm) sofar() tally {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return maps.Clone(s.struck)
-}
-
-// use does what users do meanwhile. Half of the runs go to sessions that save their work.
-func (s *storm) use(slot, choice int) {
-	for choice == 0 && !checkpointed(slot) {
-		slot = (slot + 1) % s.size
-	}
-	switch session := s.find(slot); {
-	case session == nil:
-	case choice <= 1:
-		s.run(session)
-	case choice == 2:
-		s.edit(session)
-	}
-}
-
-// arm has fault answer the next request of a route, unless the storm is over by then.
-func (s *storm) arm(route faultproxy.Route, fault faultproxy.Fault) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.armed[route] == maxArmed {
-		return
-	}
-	s.armed[route]++
-	s.proxy.Inject(route, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		s.mu.Lock()
-		s.armed[route]--
-		over := s.over
-		if !over {
-			s.late.Add(1)
-			defer s.late.Done()
-		}
-		s.mu.Unlock()
-		if over {
-			server.ServeHTTP(w, r)
-		} else {
-			fault(w, r, server)
-		}
-	}, 1)
 }
 
 func inject(routes []faultproxy.Route, faults ...faultproxy.Fault) func(*storm, hand) {
@@ -321,11 +198,9 @@ func (s *storm) deleteInMidCreate(h hand) {
 		defer GinkgoRecover()
 		var request machine
 		Expect(json.NewDecoder(r.Body).Decode(&request)).To(Succeed())
-		for _, session := range s.sessions() {
-			if string(session.UID) == request.Metadata[ownerTag] {
-				h.strikeIf(s.delete(&session))
-			}
-		}
+		h.strikeIf(s.delete(&v1alpha1.SessionSandbox{ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: strings.TrimPrefix(request.Metadata[sessionTag], namespace+"."), UID: types.UID(request.Metadata[ownerTag]),
+		}}))
 		then(w, r, server)
 	})
 }

@@ -5,6 +5,7 @@ package chaos
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"sync"
 	"syscall"
 
@@ -92,6 +93,13 @@ func (o *operators) stop(signal syscall.Signal) bool {
 func (o *operators) keepOne() {
 	o.add()
 	o.stop(syscall.SIGKILL)
+}
+
+// panics returns the lines of the log about a panic, which a controller survives.
+func (o *operators) panics() []string {
+	log, err := os.ReadFile(o.log.Name())
+	Expect(err).NotTo(HaveOccurred())
+	return regexp.MustCompile(`(?m)^.*Observed a panic.*$`).FindAllString(string(log), -1)
 }
 
 func (o *operators) killAll() {

@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	seeded "math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -48,14 +50,54 @@ func checkpointed(slot int) bool { return slot%4 == 1 }
 
 // replenish makes a session for every slot that has none.
 func (w *workload) replenish() {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("SessionSandboxList"))
+	Expect(w.kube.List(ctx, &list, client.InNamespace(namespace))).To(Succeed())
 	present := map[string]bool{}
-	for _, session := range w.sessions() {
+	for _, session := range list.Items {
 		present[session.Name] = true
 	}
 	for slot := range w.size {
 		if !present[nameOf(slot)] {
 			w.create(slot)
 		}
+	}
+}
+
+// keepUsing does what users do, at the pace of the faults, until stop is called.
+func (w *workload) keepUsing(dice *seeded.Rand) (stop func()) {
+	done := make(chan struct{})
+	var using sync.WaitGroup
+	using.Go(func() {
+		defer GinkgoRecover()
+		for step := 0; ; step++ {
+			select {
+			case <-done:
+				return
+			case <-time.After(2 * pace):
+			}
+			if w.use(dice.IntN(w.size), dice.IntN(3)); step%5 == 0 {
+				w.replenish()
+			}
+		}
+	})
+	return func() {
+		close(done)
+		using.Wait()
+	}
+}
+
+// use edits a session or runs a command in it. Over half of the runs go to sessions that save their work.
+func (w *workload) use(slot, choice int) {
+	for choice == 0 && !checkpointed(slot) {
+		slot = (slot + 1) % w.size
+	}
+	switch session := w.find(slot); {
+	case session == nil:
+	case choice <= 1:
+		w.run(session)
+	default:
+		w.edit(session)
 	}
 }
 
