@@ -95,15 +95,15 @@ var _ = Describe("The client", func() {
 	It("waits for as long as bytes arrive, and no longer", func() {
 		url := serve(func(w http.ResponseWriter, r *http.Request) {
 			tick := time.Tick(100 * time.Millisecond)
-			for range 15 {
+			for range 35 {
 				<-tick
 				_, _ = io.WriteString(w, "x")
 				w.(http.Flusher).Flush()
 			}
 			<-r.Context().Done()
 		})
-		body, err := get(newClient(loopback, time.Second), url)
-		Expect(body).To(HaveLen(15))
+		body, err := get(newClient(loopback, 3*time.Second), url)
+		Expect(body).To(HaveLen(35))
 		Expect(err).To(MatchError(os.ErrDeadlineExceeded))
 	})
 })

@@ -14,6 +14,8 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 )
 
+const defaultEntries = 100_000
+
 // budget shares a class's limits among a session's entries.
 type budget struct {
 	class  string
@@ -25,7 +27,7 @@ type budget struct {
 }
 
 func newBudget(class *v1alpha1.SandboxClass) *budget {
-	limits := archive.Limits{Bytes: 2 << 30, Entries: int(cmp.Or(class.Spec.Limits.InputEntries, 100_000))}
+	limits := archive.Limits{Bytes: 2 << 30, Entries: int(cmp.Or(class.Spec.Limits.InputEntries, defaultEntries))}
 	if quantity := class.Spec.Limits.InputBytes; quantity != nil {
 		limits.Bytes = min(quantity.Value(), 1<<50)
 	}

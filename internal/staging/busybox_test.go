@@ -3,15 +3,19 @@
 package staging_test
 
 import (
+	"archive/zip"
 	"bytes"
 	"io"
+	"io/fs"
 	"net/http"
+	"testing/fstest"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 )
 
 var _ = Describe("With BusyBox alone", func() {
-	describeTools(func() *world {
+	start := func() *world {
 		w := newWorld()
 		w.replaceWith(map[string]any{"envVars": map[string]string{"PATH": "/bb"}})
 		w.sh(`PATH=/bin:/usr/bin; mkdir /bb && busybox --install -s /bb`)
@@ -23,5 +27,18 @@ var _ = Describe("With BusyBox alone", func() {
 			}
 		}
 		return w
+	}
+	describeTools(start)
+
+	It("unpacks a pulled zip", func() {
+		var zipped bytes.Buffer
+		out := zip.NewWriter(&zipped)
+		Expect(out.AddFS(fstest.MapFS{"d": {Mode: fs.ModeDir | 0o755}, "d/a b": {Data: []byte("x")}})).To(Succeed())
+		Expect(out.Close()).To(Succeed())
+		w := start()
+		w.spec.Inputs = entries(pulled("z", newOrigin(zipped.Bytes()).url))
+		w.spec.Inputs[0].Extract = true
+		Expect(w.stage()).To(Succeed())
+		Expect(w.read("input/z/d/a b")).To(Equal("x"))
 	})
 })

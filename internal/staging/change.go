@@ -60,14 +60,15 @@ func (c *change) retire(ctx context.Context, old record, successor fileSet) erro
 	if err != nil {
 		return err
 	}
-	root, needed := sandbox.InputDir, func(name string) bool {
+	needed := func(name string) bool {
 		return successor[name].Name != "" || slices.ContainsFunc(others, func(n neighbour) bool { return n.files[name].Name != "" })
 	}
+	root, folders := sandbox.InputDir, newLayout(attachmentsDir(c.req.Class))
 	if old.List == attachments {
 		root = attachmentsDir(c.req.Class)
 	}
 	prune := func(dir string) {
-		if !needed(dir) && dir != root && dir != sandbox.OutputDir && !isInside(dir, attachmentsDir(c.req.Class)) && dir != sandbox.InputDir {
+		if !needed(dir) && !folders.isDir(dir) {
 			c.batch.Prune = append(c.batch.Prune, dir)
 		}
 	}
@@ -82,7 +83,7 @@ func (c *change) retire(ctx context.Context, old record, successor fileSet) erro
 			c.batch.Remove = append(c.batch.Remove, name)
 		}
 	}
-	for dir := parent(old.Path); isInside(root, dir); dir = parent(dir) {
+	for dir := parent(old.Path); len(dir) > len(root); dir = parent(dir) {
 		prune(dir)
 	}
 	return nil

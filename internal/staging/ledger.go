@@ -41,14 +41,13 @@ func Export(ctx context.Context, client *envd.Client) (Ledger, error) {
 	have := parseManifest(text, "")
 	kept := inventory{records: map[key]record{}}
 	state := ledgerState{Version: ledgerVersion, Indexes: map[string][]byte{}}
-	omit, left := slices.Collect(maps.Keys(have.secretFiles)), maxIndexBytes
+	omit, indexes := slices.Collect(maps.Keys(have.secretFiles)), newIndexes(in, 2*defaultEntries)
 	for _, rec := range have.records {
 		var index []byte
 		if rec.Index != "" && (rec.List == inputs && have.holdsAttachments(rec.Path) || rec.List == workspaceFiles && !rec.Secret) {
-			if index, err = in.ReadIndex(ctx, rec.Index, left); err != nil {
+			if index, err = indexes.raw(ctx, rec); err != nil {
 				return Ledger{}, err
 			}
-			left -= len(index)
 		}
 		switch {
 		case rec.List == inputs && index != nil:

@@ -167,8 +167,22 @@ func decodeIndex(index []byte, of record) fileSet {
 type indexes struct {
 	box *box.Box
 	// left bounds what a forged manifest can make the operator hold.
-	left int
+	left archive.Limits
 	read map[string]fileSet
+}
+
+func newIndexes(in *box.Box, entries int) *indexes {
+	return &indexes{box: in, left: archive.Limits{Bytes: maxIndexBytes, Entries: 2*entries + maxRecords}, read: map[string]fileSet{}}
+}
+
+// raw returns a record's index, or nothing if that is missing or too large.
+func (x *indexes) raw(ctx context.Context, of record) ([]byte, error) {
+	index, err := x.box.ReadIndex(ctx, of.Index, int(x.left.Bytes))
+	x.left.Bytes -= int64(len(index))
+	if x.left.Entries -= bytes.Count(index, []byte{0}); x.left.Entries < 0 {
+		return nil, err
+	}
+	return index, err
 }
 
 func (x *indexes) files(ctx context.Context, of record) (fileSet, error) {
@@ -177,11 +191,10 @@ func (x *indexes) files(ctx context.Context, of record) (fileSet, error) {
 	}
 	id := of.Index + of.Path
 	if x.read[id] == nil {
-		index, err := x.box.ReadIndex(ctx, of.Index, x.left)
+		index, err := x.raw(ctx, of)
 		if err != nil {
 			return nil, err
 		}
-		x.left -= len(index)
 		x.read[id] = decodeIndex(index, of)
 	}
 	return x.read[id], nil

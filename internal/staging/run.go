@@ -49,7 +49,7 @@ func newRun(s *Stager, req Request, track *tracker) *run {
 	r := &run{stager: s, req: req, track: track, budget: newBudget(req.Class), outdated: map[key]bool{}}
 	r.box = box.New(req.Sandbox, attachmentsDir(req.Class))
 	r.access = source.Access{Objects: req.Objects, Sources: *req.Class.Spec.Sources.DeepCopy(), Limits: r.budget.limits}
-	r.indexes = &indexes{box: r.box, left: maxIndexBytes, read: map[string]fileSet{}}
+	r.indexes = newIndexes(r.box, max(r.budget.limits.Entries, defaultEntries))
 	return r
 }
 

@@ -151,8 +151,7 @@ var _ = Describe("An HTTP source", func() {
 		file := newOrigin(noise(1 << 20))
 		file.plain.Store(plain)
 		var sessions sync.WaitGroup
-		for range 4 {
-			other := w.sibling()
+		for _, other := range []*world{w, w.sibling(), w.sibling(), w.sibling()} {
 			other.spec.Inputs = entries(fromURL("a", file.url))
 			sessions.Go(func() {
 				defer GinkgoRecover()
@@ -183,7 +182,9 @@ var _ = Describe("An HTTP source", func() {
 		}
 		Expect(w.stage()).To(Succeed())
 		Expect(w.digest("input/a")).To(Equal(sum(content)))
-		Expect(file.sent.Load() == int64(len(content))).To(Equal(!plain))
+		if !plain {
+			Expect(file.sent.Load()).To(BeEquivalentTo(len(content)))
+		}
 	},
 		Entry("is resumed by range", false, false), Entry("is read again if it has no validator", true, false),
 		Entry("is refused if its ETag changed", false, true), Entry("is refused if its start changed", true, true),

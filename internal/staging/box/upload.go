@@ -129,7 +129,7 @@ func (c *chunk) Read(p []byte) (int, error) {
 	}
 	n, err := c.from.Read(p[:min(int64(len(p)), c.left)])
 	c.left, c.count = c.left-int64(n), c.count+int64(n)
-	if err != io.EOF { //nolint:errorlint // Only a bare io.EOF ends a stream cleanly.
+	if err != io.EOF {
 		c.err = err
 	}
 	return n, err
