@@ -141,10 +141,8 @@ func (p *Provider) notice(before, after *facts) {
 		default:
 		}
 	}
-	switch {
-	case after != nil && !after.warm():
-		p.options.Changed(after.Name)
-	case after == nil && !before.warm():
+	// A create or a claim is no news to its caller.
+	if before != nil && (after == nil || !before.warm() || after.ending != "") {
 		p.options.Changed(before.Name)
 	}
 }

@@ -54,14 +54,16 @@ func (p *Provider) create(ctx context.Context, pod *corev1.Pod) (*facts, error) 
 
 // refusal gives an error of the API server its kind, where it has one.
 func refusal(err error) error {
+	// Its message starts with the Pod's name, which is new on each try and would keep a status changing.
+	_, forbidden, _ := strings.Cut(err.Error(), "is forbidden: ")
+	_, invalid, _ := strings.Cut(err.Error(), "is invalid: ")
 	switch {
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
-		// The message starts with the Pod's name, which is new on each try and would keep the status changing.
-		_, detail, _ := strings.Cut(err.Error(), "forbidden: ")
-		return fmt.Errorf("%w: %s", sandbox.ErrQuota, detail)
-	case apierrors.IsInvalid(err):
-		_, detail, _ := strings.Cut(err.Error(), "invalid: ")
-		return fmt.Errorf("%w: %s", sandbox.ErrRejected, detail)
+	case strings.HasPrefix(forbidden, "exceeded quota"):
+		return fmt.Errorf("%w: %s", sandbox.ErrQuota, forbidden)
+	case forbidden != "":
+		return errors.New(forbidden)
+	case invalid != "":
+		return fmt.Errorf("%w: %s", sandbox.ErrRejected, invalid)
 	case apierrors.IsTooManyRequests(err):
 		seconds, _ := apierrors.SuggestsClientDelay(err)
 		return &sandbox.ThrottledError{RetryAfter: time.Duration(seconds) * time.Second}

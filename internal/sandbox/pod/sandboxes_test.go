@@ -127,9 +127,8 @@ var _ = Describe("A sandbox Pod", func() {
 
 	DescribeTable("is gone, reported and reaped when it has ended", func(status corev1.PodStatus) {
 		id := w.create(w.spec()).ID
-		Eventually(w.changes).WithArguments(id).Should(Equal(1))
 		w.setStatus(id, status)
-		Eventually(w.changes).WithArguments(id).Should(BeNumerically(">", 1))
+		Eventually(w.changes).WithArguments(id).ShouldNot(BeZero())
 		Expect(w.Get(w.ctx, id)).Error().To(MatchError(sandbox.ErrGone))
 		Expect(w.List(w.ctx, nil)).To(BeEmpty())
 		Eventually(w.podNames).Should(BeEmpty())
@@ -192,6 +191,13 @@ var _ = Describe("A sandbox Pod", func() {
 		Expect(w.Get(w.ctx, "web")).Error().To(MatchError(sandbox.ErrGone))
 		Expect(w.Delete(w.ctx, "web")).To(Succeed())
 		Expect(w.podNames()).To(ContainElement("web"))
+	})
+
+	It("names a runtime class that does not exist, in the same words each time", func() {
+		w.class.Spec.Pod = &v1alpha1.PodSettings{RuntimeClassName: "gvisor"}
+		_, err := w.Create(w.ctx, w.spec())
+		Expect(err).To(MatchError(ContainSubstring(`RuntimeClass "gvisor" not found`)))
+		Expect(w.Create(w.ctx, w.spec())).Error().To(MatchError(err.Error()))
 	})
 
 	It("waits for a full ResourceQuota, and is rejected for a setting that cannot be", func() {
