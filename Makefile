@@ -4,6 +4,8 @@ SHELL := bash
 
 TOOLS := $(CURDIR)/.tools/bin
 export PATH := $(TOOLS):$(PATH)
+# Static binaries, and one build cache for everything but the race detector.
+export CGO_ENABLED := 0
 
 .PHONY: help
 help: ## List the targets
@@ -19,15 +21,15 @@ dev: dev-programs ## Run the demo's stack until Ctrl-C
 
 .PHONY: dev-programs
 dev-programs: tools-stack
-	CGO_ENABLED=0 go build -o bin/ ./hack/dev ./cmd/kubectl-sandbox
+	go build -o bin/ ./hack/dev ./cmd/kubectl-sandbox
 
 .PHONY: build
 build: ## Build the four binaries into bin/
-	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 .PHONY: test
 test: tools-stack tools-storage tools-deploy sdk-deps ## Run the unit and envtest suites
-	go test -race -timeout 20m ./...
+	CGO_ENABLED=1 go test -race -p 4 -timeout 25m ./...
 
 .PHONY: lint
 lint: tools-lint ## Run go vet and golangci-lint
@@ -41,6 +43,7 @@ manifests: $(TOOLS)/controller-gen ## Generate the deep-copy code, the CRDs and 
 
 .PHONY: generate
 generate: manifests chart proto ## Generate everything
+	go run ./hack/apidoc >docs/api.md
 
 .PHONY: verify
 verify: ## Check that the generated files are current

@@ -114,8 +114,8 @@ func (r *SessionReconciler) fill(ctx context.Context, s *session) error {
 func (s *session) needsFill(last *filling) bool {
 	applied := s.Status.Sandbox.Revision == s.wanted.revision
 	switch {
-	case last == nil:
-		return !applied || anySkipped(s.Status.FilesStatus)
+	case last == nil: // after a restart; a generation that status has not seen may have been staged, and then undone
+		return !applied || anySkipped(s.Status.FilesStatus) || s.Status.ObservedGeneration != s.Generation
 	case !last.ended():
 		return false
 	case last.attempt != s.wanted.attempt:

@@ -58,9 +58,7 @@ func (j *fillJob) stage(ctx context.Context) error {
 		Verify:   !j.fresh && (j.interrupted || j.session.Status.Sandbox.Revision == ""),
 		Progress: func(files v1alpha1.FilesStatus) { j.filling.note(func(p *fillProgress) { p.files = &files }) },
 	})
-	if ctx.Err() == nil {
-		j.filling.note(func(p *fillProgress) { p.files, p.retry = &report.Files, report.Retry })
-	}
+	j.filling.note(func(p *fillProgress) { p.files, p.retry = &report.Files, report.Retry })
 	return err
 }
 

@@ -83,15 +83,11 @@ func (s *session) retryDelay(err error) time.Duration {
 func sessionEvents(before, after *v1alpha1.SessionSandboxStatus) []event {
 	var told []event
 	if before.Sandbox.Exists() && (after.Sandbox.State == v1alpha1.SandboxLost ||
-		after.Epoch > before.Epoch && after.LastReplacement.Reason == v1alpha1.ReasonSandboxLost) {
+		after.Epoch > before.Epoch && after.LastReplacement != nil && after.LastReplacement.Reason == v1alpha1.ReasonSandboxLost) {
 		told = append(told, event{true, v1alpha1.ReasonSandboxLost, "Observe", fmt.Sprintf("sandbox %s is gone", before.Sandbox.ID)})
 	}
-	if after.Epoch > before.Epoch {
-		reason := "Bound"
-		if before.Epoch > 0 {
-			reason = "Replaced"
-		}
-		told = append(told, event{false, reason, "Bind", fmt.Sprintf("bound sandbox %s, epoch %d", after.Sandbox.ID, after.Epoch)})
+	if after.Epoch > before.Epoch && before.Epoch > 0 {
+		told = append(told, event{false, "Replaced", "Bind", fmt.Sprintf("bound sandbox %s, epoch %d", after.Sandbox.ID, after.Epoch)})
 	}
 	told = append(told, entryEvents("input", before.Inputs, after.Inputs)...)
 	told = append(told, entryEvents("attachment", before.Attachments, after.Attachments)...)

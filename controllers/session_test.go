@@ -77,7 +77,7 @@ workspaceFiles: [{name: seed, path: seed.bin, base64: "aGVs\nbG8="}]`))
 			HaveKeyWithValue("session_id", ns+".chat"), HaveKeyWithValue("sandbox_id", session.Status.Sandbox.ID),
 			HaveKeyWithValue("template_id", "base"), HaveKeyWithValue("epoch", 1.0), HaveKeyWithValue("ready", true)))
 		Expect(session.Status.ConnectionSecret).To(Equal("chat-sandbox"))
-		Eventually(eventsOf(session)).Should(ConsistOf(HavePrefix("Bound:"), HavePrefix("Ready:")))
+		Eventually(eventsOf(session)).Should(ConsistOf(HavePrefix("Ready: sandbox " + session.Status.Sandbox.ID)))
 	})
 
 	It("is replaced, with the same files and a higher epoch, when its sandbox expires", func() {

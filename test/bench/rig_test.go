@@ -1,0 +1,202 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"context"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/controllers/operator"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/apiserver"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/redistest"
+)
+
+const (
+	namespace    = "default"
+	syncInterval = 15 * time.Second
+	clients      = 32
+)
+
+// rig is a fresh API server, and on request a Redis, a hollow provider and the manager.
+type rig struct {
+	client.WithWatch
+	server   *apiserver.Server
+	provider *hollowProvider
+	redisURL string
+	manager  *exec.Cmd
+	created  int
+	cleanups []func()
+}
+
+func (r *rig) Helper()                           {}
+func (r *rig) Cleanup(cleanup func())            { r.cleanups = append(r.cleanups, cleanup) }
+func (r *rig) Fatalf(format string, args ...any) { Fail(fmt.Sprintf(format, args...)) }
+
+// close lets a spec end one rig before it starts the next.
+func (r *rig) close() {
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
+	r.cleanups = nil
+}
+
+func newRig() *rig {
+	r := &rig{}
+	DeferCleanup(r.close)
+	r.server = apiserver.Start(r)
+	r.server.Config.QPS = -1
+	var err error
+	r.WithWatch, err = client.NewWithWatch(r.server.Config, client.Options{Scheme: operator.Scheme()})
+	Expect(err).NotTo(HaveOccurred())
+	return r
+}
+
+func (r *rig) withOperator(lease v1alpha1.Duration) *rig {
+	r.provider, r.redisURL = newHollowProvider(), redistest.Start(r).URL
+	front := httptest.NewServer(r.provider)
+	r.Cleanup(front.Close)
+	named := v1alpha1.Reference{Name: "default"}
+	class := &v1alpha1.SandboxClass{ObjectMeta: metav1.ObjectMeta{Name: named.Name}, Spec: v1alpha1.SandboxClassSpec{ProviderRef: named, Template: "base", Lease: lease}}
+	for _, object := range []client.Object{
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: named.Name}, StringData: map[string]string{"apiKey": "key"}},
+		&v1alpha1.SandboxProvider{ObjectMeta: metav1.ObjectMeta{Name: named.Name}, Spec: v1alpha1.SandboxProviderSpec{
+			E2B: &v1alpha1.E2BProvider{APIURL: front.URL, ProxyURL: front.URL, Domain: "localhost", APIKeySecretRef: v1alpha1.APIKeyReference{Reference: named}},
+		}},
+		class,
+	} {
+		Expect(r.Create(ctx, object)).To(Succeed())
+	}
+	r.startManager()
+	r.Cleanup(r.stopManager)
+	Eventually(func(g Gomega) {
+		g.Expect(r.Get(ctx, client.ObjectKeyFromObject(class), class)).To(Succeed())
+		g.Expect(meta.IsStatusConditionTrue(class.Status.Conditions, v1alpha1.ConditionReady)).To(BeTrue())
+	}, time.Minute).Should(Succeed())
+	return r
+}
+
+func (r *rig) startManager() {
+	r.manager = exec.Command("../../bin/manager", "--kubeconfig="+r.server.Kubeconfig, "--redis-url="+r.redisURL, "--namespace="+namespace,
+		"--cache-dir="+r.server.Kubeconfig+".cache", "--health-probe-bind-address=0", "--zap-log-level=error")
+	r.manager.Stderr, r.manager.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	Expect(r.manager.Start()).To(Succeed())
+}
+
+func (r *rig) stopManager() {
+	Expect(r.manager.Process.Signal(syscall.SIGTERM)).To(Succeed())
+	Expect(r.manager.Wait()).To(Succeed())
+}
+
+// timeUntilAvailable times act, and then a watch until count more sessions have become Available in the epoch.
+func timeUntilAvailable(c client.WithWatch, count int, epoch int64, act func()) time.Duration {
+	GinkgoHelper()
+	var now v1alpha1.SessionSandboxList
+	Expect(c.List(ctx, &now, client.Limit(1))).To(Succeed())
+	watching, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	defer cancel()
+	watcher, err := watchtools.NewRetryWatcherWithContext(watching, now.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return c.Watch(ctx, &v1alpha1.SessionSandboxList{}, &client.ListOptions{Raw: &options})
+		},
+	})
+	Expect(err).NotTo(HaveOccurred())
+	defer watcher.Stop()
+
+	began, acted, available := time.Now(), make(chan struct{}), map[string]bool{}
+	go func() {
+		defer GinkgoRecover()
+		defer close(acted)
+		act()
+	}()
+	defer func() { <-acted }()
+	for event := range watcher.ResultChan() {
+		session, ok := event.Object.(*v1alpha1.SessionSandbox)
+		if ok && session.Status.Epoch == epoch && meta.IsStatusConditionTrue(session.Status.Conditions, v1alpha1.ConditionAvailable) {
+			if available[session.Name] = true; len(available) == count {
+				return time.Since(began)
+			}
+		}
+	}
+	Fail(fmt.Sprintf("only %d of %d sessions became Available", len(available), count))
+	return 0
+}
+
+// burst creates sessions with one small input each, has then done to each, and times them until all are Available.
+func (r *rig) burst(count int, then func(*v1alpha1.SessionSandbox) error) time.Duration {
+	return timeUntilAvailable(r, count, 1, func() {
+		var workers errgroup.Group
+		workers.SetLimit(clients)
+		for range count {
+			r.created++
+			session := smallSession(fmt.Sprint("s", r.created))
+			workers.Go(func() error {
+				if err := r.Create(ctx, session); err != nil || then == nil {
+					return err
+				}
+				return then(session)
+			})
+		}
+		Expect(workers.Wait()).To(Succeed())
+	})
+}
+
+func smallSession(name string) *v1alpha1.SessionSandbox {
+	return &v1alpha1.SessionSandbox{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec:       v1alpha1.SessionSandboxSpec{Inputs: []v1alpha1.Entry{{Name: "notes", Source: v1alpha1.Source{Text: new("hello")}}}},
+	}
+}
+
+var writeCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:secrets|sessionsandboxes|sandboxproviders|sandboxclasses)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+
+// operatorWrites asks the API server how many writes it has served, less the rig's creates and Events.
+func (r *rig) operatorWrites() int {
+	metrics, err := discovery.NewDiscoveryClientForConfigOrDie(r.server.Config).RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	total := -r.created
+	for _, match := range writeCounter.FindAllSubmatch(metrics, -1) {
+		total += int(number(string(match[1])))
+	}
+	return total
+}
+
+// usage returns the manager's CPU time, and its resident memory in MiB, now and at its peak.
+func (r *rig) usage() (cpu time.Duration, resident, peak float64) {
+	read := func(name string) string {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", r.manager.Process.Pid, name))
+		Expect(err).NotTo(HaveOccurred())
+		return string(text)
+	}
+	stat, status := strings.Fields(read("stat")), strings.Fields(read("status"))
+	mebibytes := func(field string) float64 { return number(status[slices.Index(status, field)+1]) / 1024 }
+	const tick = 10 * time.Millisecond
+	return time.Duration(number(stat[13])+number(stat[14])) * tick, mebibytes("VmRSS:"), mebibytes("VmHWM:")
+}
+
+func number(text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	Expect(err).NotTo(HaveOccurred())
+	return value
+}

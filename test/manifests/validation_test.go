@@ -1,0 +1,93 @@
+package manifests_test
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+func manifest(kind, name, spec string) string {
+	return fmt.Sprintf("apiVersion: sessionsandbox.dev/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: %s\n", kind, name, spec)
+}
+
+func class(fields string) string { return "{providerRef: {name: p}, template: base, " + fields + "}" }
+
+func input(fields string) string { return "{inputs: [{name: a, " + fields + "}]}" }
+
+var _ = Describe("the API server", func() {
+	DescribeTable("accepts", func(kind, spec string) {
+		output, err := kubectl(manifest(kind, "x", spec), "apply", "--dry-run=server", "-f", "-")
+		Expect(err).NotTo(HaveOccurred(), output)
+	},
+		Entry("no spec", "SessionSandbox", ""),
+		Entry("empty text", "SessionSandbox", input(`text: ""`)),
+		Entry("wrapped base64", "SessionSandbox", input(`base64: "aGVs\r\nbG8=\n"`)),
+		Entry("a digest in capitals, with its prefix", "SessionSandbox", input(`text: a, sha256: "sha256:`+strings.Repeat("AB", 32)+`"`)),
+		Entry("durations as Go writes them", "SandboxClass", class("lease: 1h30m0s, maxAge: 1.5h")),
+		Entry("a size in bytes", "SandboxClass", class("limits: {inputBytes: 1000}")),
+	)
+
+	DescribeTable("refuses, and says why", func(kind, spec, message string) {
+		output, err := kubectl(manifest(kind, "x", spec), "apply", "--dry-run=server", "-f", "-")
+		Expect(err).To(HaveOccurred())
+		Expect(output).To(ContainSubstring(message))
+	},
+		Entry("days", "SandboxClass", class("maxAge: 7d"), "such as 90s, 30m or 168h"),
+		Entry("days and hours", "SandboxClass", class("maxAge: 1d12h"), "such as 90s, 30m or 168h"),
+		Entry("a bare number", "SandboxClass", class("lease: 10"), "such as 90s, 30m or 168h"),
+		Entry("a quoted number", "SandboxRun", `{sessionName: s, script: x, timeout: "10"}`, "such as 90s, 30m or 168h"),
+		Entry("a negative duration", "SessionSandbox", "{setup: [{name: a, script: x, timeout: -5m}]}", "no sign"),
+		Entry("a duration that overflows", "SandboxClass", class("lease: 9999999999h"), "such as 90s, 30m or 168h"),
+		Entry("a lease of nothing", "SandboxClass", class("lease: 0s"), "at least 1s"),
+		Entry("a size in other units", "SandboxClass", class("limits: {inputBytes: 2GB}"), "inputBytes"),
+		Entry("a list with Open egress", "SandboxClass", class("egress: {allow: [pypi.org]}"), "needs mode: Restricted"),
+		Entry("a URL as an egress domain", "SandboxClass", class(`egress: {mode: Restricted, allow: ["https://pypi.org"]}`), "without scheme"),
+		Entry("a host among the CIDRs", "SandboxClass", class("sources: {allowedCIDRs: [example.com]}"), "must be a CIDR"),
+		Entry("no source", "SessionSandbox", input("path: a"), "exactly one source"),
+		Entry("two sources", "SessionSandbox", input("text: a, base64: YQ=="), "exactly one source"),
+		Entry("text that is not base64", "SessionSandbox", input("base64: not-base64!"), "base64"),
+		Entry("a pull of text", "SessionSandbox", input("text: a, transfer: Pull"), "needs an http or s3 source"),
+		Entry("two entries of one name", "SessionSandbox", "{inputs: [{name: a, text: a}, {name: a, text: b}]}", "Duplicate"),
+		Entry("a repository as an attachment", "SessionSandbox", `{attachments: [{name: a, git: {url: "https://example.com/r"}}]}`, "one file"),
+		Entry("a session ID with braces", "SessionSandbox", `{session: {tenantID: 1, id: "a{b}"}}`, "letters, digits"),
+		Entry("no provider type", "SandboxProvider", "{syncInterval: 1s}", "exactly one of e2b, cube and kubernetes"),
+		Entry("a run of nothing", "SandboxRun", "{sessionName: s}", "exactly one of command and script"),
+	)
+
+	DescribeTable("refuses to change", func(kind, from, to string) {
+		name := fmt.Sprint("line-", CurrentSpecReport().LineNumber())
+		output, err := kubectl(manifest(kind, name, from), "apply", "-f", "-")
+		Expect(err).NotTo(HaveOccurred(), output)
+		output, _ = kubectl(manifest(kind, name, to), "apply", "-f", "-")
+		Expect(output).To(ContainSubstring("immutable"))
+	},
+		Entry("the class", "SessionSandbox", "{}", "{className: other}"),
+		Entry("the session", "SessionSandbox", "{session: {tenantID: 1, id: a}}", "{session: {tenantID: 2, id: a}}"),
+		Entry("the session, by adding it", "SessionSandbox", "{}", "{session: {tenantID: 1, id: a}}"),
+		Entry("the session, by removing it", "SessionSandbox", "{session: {tenantID: 1, id: a}}", "{}"),
+		Entry("a class's provider", "SandboxClass", class(""), "{providerRef: {name: q}, template: base}"),
+		Entry("a provider's type", "SandboxProvider", "{kubernetes: {namespace: a}}", `{cube: {apiURL: "http://cube"}}`),
+		Entry("a run", "SandboxRun", "{sessionName: s, script: a}", "{sessionName: s, script: b}"),
+	)
+
+	It("does not let a new object pass for healthy", func() {
+		Expect(kubectl(manifest("SessionSandbox", "new", "{}"), "apply", "-f", "-", "-o", "jsonpath={.status.observedGeneration}")).To(Equal("-1"))
+	})
+
+	It("keeps an attachment when another is added, and when the manifest is applied again", func() {
+		original := manifest("SessionSandbox", "chat", input("text: a"))
+		for _, step := range [][]string{
+			{original},
+			{manifest("SessionSandbox", "chat", "{attachments: [{name: one, text: a}]}"), "--server-side", "--field-manager=one"},
+			{manifest("SessionSandbox", "chat", "{attachments: [{name: two, text: b}]}"), "--server-side", "--field-manager=two"},
+			{original},
+			{original, "--server-side"},
+		} {
+			output, err := kubectl(step[0], append([]string{"apply", "-f", "-"}, step[1:]...)...)
+			Expect(err).NotTo(HaveOccurred(), output)
+		}
+		Expect(kubectl("", "get", "ssb", "chat", "-o", "jsonpath={.spec.attachments[*].name}")).To(Equal("one two"))
+	})
+})
