@@ -1,0 +1,68 @@
+# Each alert has an entry of its name in docs/monitoring.md.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: sessionsandbox
+spec:
+  groups:
+  - name: sessionsandbox
+    rules:
+    - alert: SessionSandboxOperatorDown
+      expr: absent(sessionsandbox_sessions)
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: No operator is leading, so no lease is being renewed.
+        runbook: docs/monitoring.md#sessionsandboxoperatordown
+    - alert: SessionSandboxProviderDown
+      expr: min by (provider) (sessionsandbox_provider_up) == 0
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: Provider {{ $labels.provider }} does not answer.
+        runbook: docs/monitoring.md#sessionsandboxproviderdown
+    - alert: SessionSandboxProviderErrors
+      expr: |
+        sum by (provider) (rate(sessionsandbox_provider_errors_total[5m]))
+          / sum by (provider) (rate(sessionsandbox_provider_request_duration_seconds_count[5m])) > 0.1
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: "{{ $value | humanizePercentage }} of the calls to provider {{ $labels.provider }} fail."
+        runbook: docs/monitoring.md#sessionsandboxprovidererrors
+    - alert: SessionSandboxRedisErrors
+      expr: |
+        sum(rate(sessionsandbox_redis_errors_total[5m]))
+          / sum(rate(sessionsandbox_redis_request_duration_seconds_count[5m])) > 0.1
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: "{{ $value | humanizePercentage }} of the operations on Redis fail."
+        runbook: docs/monitoring.md#sessionsandboxrediserrors
+    - alert: SessionSandboxSlowStarts
+      expr: histogram_quantile(0.9, sum by (le) (rate(sessionsandbox_time_to_ready_seconds_bucket[15m]))) > 60
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: One new session in ten takes over {{ $value | humanizeDuration }} to become Ready.
+        runbook: docs/monitoring.md#sessionsandboxslowstarts
+    - alert: SessionSandboxSessionsStalled
+      expr: max(sessionsandbox_sessions{state="stalled"}) > 0
+      for: 1h
+      labels: {severity: info}
+      annotations:
+        summary: "{{ $value }} sessions need a person."
+        runbook: docs/monitoring.md#sessionsandboxsessionsstalled
+    - alert: SessionSandboxSandboxesLost
+      expr: sum(increase(sessionsandbox_replacements_total{reason="SandboxLost"}[30m])) > 5
+      labels: {severity: warning}
+      annotations:
+        summary: About {{ $value | humanize }} sandboxes were lost and replaced in half an hour.
+        runbook: docs/monitoring.md#sessionsandboxsandboxeslost
+    - alert: SessionSandboxOrphans
+      expr: max by (provider) (sessionsandbox_orphans) > 0
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: Provider {{ $labels.provider }} has {{ $value }} orphans that are not being removed.
+        runbook: docs/monitoring.md#sessionsandboxorphans

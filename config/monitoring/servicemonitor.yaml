@@ -1,0 +1,16 @@
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: sessionsandbox
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sessionsandbox
+  endpoints:
+  - port: metrics
+    scheme: https
+    interval: 30s
+    authorization:
+      credentials: {name: sessionsandbox-scraper, key: token}
+    tlsConfig:
+      insecureSkipVerify: true # the operator signs its own certificate
