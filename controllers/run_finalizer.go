@@ -23,7 +23,7 @@ var errRemoving = problem.New(v1alpha1.ReasonDeleting, "killing the command and 
 
 // finalize kills the command's process group and removes its files, unless they went with their sandbox.
 func (r *RunReconciler) finalize(ctx context.Context, e *execution) (reconcile.Result, error) {
-	_, err := r.pursue(ctx, e, errRemoving, func() (runWork, error) {
+	_, err := r.pursue(e, errRemoving, func() (runWork, error) {
 		access, err := r.reach(ctx, e)
 		dir := command.RunDir(string(e.UID))
 		return func(ctx context.Context, _ *runAttempt) error { return command.Remove(ctx, access.Client, dir) }, err

@@ -20,7 +20,7 @@ func (r *RunReconciler) follow(ctx context.Context, e *execution) error {
 	if e.Status.Result != "" {
 		return nil
 	}
-	attempt, err := r.pursue(ctx, e, e.running(), func() (runWork, error) {
+	attempt, err := r.pursue(e, e.running(), func() (runWork, error) {
 		_, job, err := r.job(ctx, e)
 		return func(ctx context.Context, attempt *runAttempt) (err error) {
 			attempt.outcome, err = job.Run(ctx)
@@ -57,7 +57,7 @@ func (r *RunReconciler) collect(ctx context.Context, e *execution) error {
 	if e.Spec.Outputs == nil {
 		return nil
 	}
-	attempt, err := r.pursue(ctx, e, errCollecting, func() (runWork, error) {
+	attempt, err := r.pursue(e, errCollecting, func() (runWork, error) {
 		access, err := r.reach(ctx, e)
 		request := outputs.Request{Run: e.DeepCopy(), Class: access.Class, Sandbox: access.Client, Objects: access.Objects}
 		return func(ctx context.Context, attempt *runAttempt) (err error) {
@@ -112,7 +112,7 @@ func (e *execution) pausing() bool {
 }
 
 // pursue keeps one attempt at a phase going until one succeeds. Until then it returns busy, or what is in the way.
-func (r *RunReconciler) pursue(ctx context.Context, e *execution, busy error, plan func() (runWork, error)) (*runAttempt, error) {
+func (r *RunReconciler) pursue(e *execution, busy error, plan func() (runWork, error)) (*runAttempt, error) {
 	key := client.ObjectKeyFromObject(e)
 	last := r.attempts.of(e.SandboxRun, problem.Reason(busy))
 	if last != nil && last.ended() && last.err == nil {

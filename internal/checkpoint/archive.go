@@ -112,7 +112,7 @@ func unpack(from io.Reader, limits tree.Limits, visit tree.Visit) (preface, stri
 	entries, tally := newContents(p), tree.Tally{Limits: limits}
 	for {
 		stored, err := archive.Next()
-		if err == io.EOF { //nolint:errorlint // A wrapped one is a broken connection.
+		if err == io.EOF { // a wrapped one is a broken connection
 			break
 		}
 		if err != nil {
@@ -130,7 +130,7 @@ func unpack(from io.Reader, limits tree.Limits, visit tree.Visit) (preface, stri
 		}
 	}
 	// The checksum comes after the padding.
-	if _, err := io.CopyN(io.Discard, compressed, 1<<20); err != io.EOF { //nolint:errorlint // As above.
+	if _, err := io.CopyN(io.Discard, compressed, 1<<20); err != io.EOF { //nolint:errorlint // A wrapped one is a broken connection.
 		return p, "", errors.Join(errors.New("it does not end as an archive should"), err)
 	}
 	return p, entries.sum(), nil

@@ -93,7 +93,7 @@ var _ = Describe("Outputs", func() {
 			path("a b+c#1%.txt"), path("app/[id]/page.tsx"), path("large"), path("manifest.json"), path("twin"), path("报告 (终稿) 📎.txt")))
 		Expect(text("files/app/[id]/page.tsx") + text("files/twin")).To(Equal("page\nmine\n"))
 		Expect(text("stderr.log")).To(HavePrefix(manifest.Files[2].SHA256))
-		Expect(len(text("stdout.log"))).To(Equal(5 << 20))
+		Expect(manifest.Logs).To(ContainElement(And(path("stdout"), HaveField("Bytes", int64(5<<20)))))
 	})
 
 	It("are collected again when one is rewritten at the same size", func() {

@@ -82,7 +82,7 @@ func (r *reading) archives(output io.Reader) error {
 func (r *reading) archive(archive *tar.Reader) error {
 	for {
 		sent, err := archive.Next()
-		if err == io.EOF { //nolint:errorlint // A wrapped one is a broken connection.
+		if err == io.EOF { // a wrapped one is a broken connection
 			return nil
 		}
 		if err != nil {
