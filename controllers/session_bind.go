@@ -55,6 +55,9 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 	if !s.Status.Sandbox.Exists() || s.Status.Sandbox.ID != s.box.ID {
 		r.noteNewSandbox(s, found)
 	}
+	if madeFor := s.box.Tags[sandbox.TagOwner]; madeFor != "" && madeFor != string(s.UID) {
+		s.Status.Sandbox.AdoptedFrom = madeFor
+	}
 	s.Status.Epoch = s.binding.Binding.Epoch
 	s.Status.BindingKey = r.Bindings.Key(request.Identity)
 	s.account.Hold(s.box.ID, s.class.Spec.Lease.Value())
@@ -124,10 +127,9 @@ func (r *SessionReconciler) noteNewSandbox(s *session, found sandbox.Resolution)
 		return
 	}
 
-	owner := box.Tags[sandbox.TagOwner]
 	if last != nil || b.Epoch > 1 {
 		reason := v1alpha1.ReasonSandboxLost
-		if owner != string(s.UID) {
+		if box.Tags[sandbox.TagOwner] != string(s.UID) {
 			reason = reasonAdopted
 		} else if last != nil && last.State == v1alpha1.SandboxReleased {
 			reason = v1alpha1.ReasonReleased
@@ -144,9 +146,6 @@ func (r *SessionReconciler) noteNewSandbox(s *session, found sandbox.Resolution)
 		State:     v1alpha1.SandboxRunning,
 		CreatedAt: metav1.NewTime(b.CreatedAt),
 		Egress:    box.Tags[sandbox.TagEgress],
-	}
-	if owner != string(s.UID) {
-		s.Status.Sandbox.AdoptedFrom = owner
 	}
 	s.Status.FilesStatus = staging.Pending(s.SessionSandbox, s.class)
 }

@@ -46,7 +46,7 @@ func main() {
 
 // printFields prints a row for each field. described says where each set of fields has been printed already.
 func printFields(path string, parent schema, described map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
+	for _, name := range fieldsOf(parent) {
 		field, fieldPath := parent.Properties[name], path+"."+name
 		element, list := field, ""
 		if field.Items != nil {
@@ -55,7 +55,7 @@ func printFields(path string, parent schema, described map[string]string) {
 		kind, descend := typeOf(name, element), false
 		if kind == "object" {
 			shape, _ := json.Marshal(element.Properties)
-			if earlier, ok := described[string(shape)]; ok {
+			if earlier, ok := described[string(shape)]; ok && len(element.Properties) > 2 {
 				kind = "as `" + earlier + "`"
 			} else {
 				described[string(shape)], descend = fieldPath, true
@@ -66,6 +66,15 @@ func printFields(path string, parent schema, described map[string]string) {
 			printFields(fieldPath, element, described)
 		}
 	}
+}
+
+// fieldsOf puts inputs first, since attachments and workspaceFiles then refer to it.
+func fieldsOf(parent schema) []string {
+	names := slices.Sorted(maps.Keys(parent.Properties))
+	if i := slices.Index(names, "inputs"); i > 0 {
+		names = slices.Insert(slices.Delete(names, i, i+1), 0, "inputs")
+	}
+	return names
 }
 
 func typeOf(name string, s schema) string {

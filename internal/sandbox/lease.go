@@ -52,7 +52,12 @@ func (l *lease) short(now time.Time) bool {
 
 // Hold has the account renew a sandbox's lease whenever it runs, until it is paused or deleted.
 func (a *Account) Hold(id string, length time.Duration) {
-	a.update(id, func(s *sighting) { s.lease.length = length })
+	a.update(id, func(s *sighting) {
+		if s.box.ID == "" && s.lease.length == 0 { // after a restart, the first list will soon tell whether a renewal is due
+			s.lease.notBefore = time.Now().Add(min(length/12, 5*time.Second))
+		}
+		s.lease.length = length
+	})
 }
 
 // Release ends Hold.

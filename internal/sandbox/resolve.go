@@ -68,6 +68,9 @@ type Resolution struct {
 func (l Lifecycle) Resolve(ctx context.Context, request Request) (Resolution, error) {
 	r := resolver{Lifecycle: l, Request: request}
 	err := r.resolve(ctx)
+	if err != nil && r.current() != "" && problem.Reason(err) != v1alpha1.ReasonProviderNotReady {
+		_, _, _ = r.alive(ctx, r.Account.Observe, r.current()) // nothing can be done about a loss now, but status must not hide it
+	}
 	return r.result, err
 }
 
@@ -82,9 +85,6 @@ type resolver struct {
 
 func (r *resolver) resolve(ctx context.Context) error {
 	if err := r.read(ctx); err != nil {
-		if r.current() != "" { // nothing can be done about a loss now, but status must not hide it
-			_, _, _ = r.alive(ctx, r.Account.Observe, r.current())
-		}
 		return err
 	}
 	if r.record.State == binding.Absent && r.current() == "" && r.Env == nil {

@@ -37,12 +37,12 @@ func (a *Account) Sync(ctx context.Context, bound map[string]bool) error {
 
 func (s *sighting) listed(box Sandbox, began time.Time) {
 	switch {
+	case s.box.ID == "" && !s.gone:
+		s.box, s.lease.notBefore = box, time.Time{}
+		s.lease.learn(box)
 	case s.at.After(began):
 	case s.gone:
 		*s = sighting{box: box, doubted: true}
-	case s.box.ID == "":
-		s.box = box
-		s.lease.learn(box)
 	case s.box.State != box.State:
 		s.doubted = true
 	default:
