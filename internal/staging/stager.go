@@ -58,7 +58,8 @@ type Request struct {
 	Fresh bool
 	// Verify checks that the inputs and attachments which the manifest lists are really there.
 	Verify bool
-	// Progress, if set, is called a few times a second while something changes, and never after Stage has returned.
+	// Progress, if set, is called at the start, so that a new or changed entry shows as Pending, then a few times a second
+	// while something changes, and never after Stage has returned.
 	Progress func(v1alpha1.FilesStatus)
 }
 
@@ -121,6 +122,7 @@ func (s *Stager) Stage(ctx context.Context, req Request) (Report, error) {
 	var publisher sync.WaitGroup
 	publishing, stop := context.WithCancel(ctx)
 	if req.Progress != nil {
+		req.Progress(filesStatus(items, func(it *item) v1alpha1.EntryStatus { return track.statuses[it.key] }))
 		publisher.Go(func() { track.publish(publishing, req.Progress) })
 	}
 	err := box.ErrStale
