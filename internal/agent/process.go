@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
 	"syscall"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	pb "github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd/processpb"
 )
@@ -108,17 +110,44 @@ func (p *process) relay() {
 	streams.Go(func() {
 		p.pump(p.stderr, func(b []byte) *pb.DataEvent { return &pb.DataEvent{Output: &pb.DataEvent_Stderr{Stderr: b}} })
 	})
-	p.pump(p.terminal, func(b []byte) *pb.DataEvent { return &pb.DataEvent{Output: &pb.DataEvent_Pty{Pty: b}} })
+	if p.terminal != nil {
+		p.pump(&terminalOutput{process: p}, func(b []byte) *pb.DataEvent { return &pb.DataEvent{Output: &pb.DataEvent_Pty{Pty: b}} })
+	}
 	streams.Wait()
 	p.end = endOf(<-p.status)
 	close(p.done)
 	p.closeStreams()
 }
 
-func (p *process) pump(stream *os.File, event func([]byte) *pb.DataEvent) {
-	if stream == nil {
-		return
+// terminalOutput ends soon after the command does. A job left in the background keeps the terminal open,
+// and the person who typed exit would be stuck in it.
+type terminalOutput struct {
+	process   *process
+	afterExit int
+}
+
+func (t *terminalOutput) Read(buffer []byte) (int, error) {
+	const pollMilliseconds, terminalBufferBytes = 200, 128 << 10
+	waiting := []unix.PollFd{{Fd: int32(t.process.terminal.Fd()), Events: unix.POLLIN}}
+	for {
+		exited := len(t.process.status) > 0
+		ready, err := unix.Poll(waiting, pollMilliseconds)
+		switch {
+		case exited && (ready == 0 || t.afterExit > terminalBufferBytes):
+			return 0, io.EOF
+		case ready == 0, errors.Is(err, unix.EINTR):
+			continue
+		}
+		n, err := t.process.terminal.Read(buffer)
+		if exited {
+			t.afterExit += n
+		}
+		return n, err
 	}
+}
+
+// pump returns at once for a nil file.
+func (p *process) pump(stream io.Reader, event func([]byte) *pb.DataEvent) {
 	buffer := make([]byte, chunkBytes)
 	for {
 		n, err := stream.Read(buffer)
