@@ -101,7 +101,6 @@ func (p *plugin) prompt() *cobra.Command {
 
 // conclude prints a command's result: value if a format was asked for, and otherwise text.
 func (p *plugin) conclude(output format, value any, text string) error {
-	p.notice.clear()
 	if output != "" {
 		return output.print(p.Out, value)
 	}

@@ -58,7 +58,7 @@ func (p *plugin) cp() *cobra.Command {
 			if from.session != "" {
 				transfer = session.Download
 			}
-			bar := progressBar{out: p.ErrOut, notice: p.notice}
+			bar := progressBar{out: p.ErrOut}
 			copied, err := transfer(cmd.Context(), from.path, to.path, bar.update)
 			bar.end(copied, err)
 			for _, skipped := range copied.Skipped {
@@ -77,7 +77,6 @@ func (p *plugin) cp() *cobra.Command {
 // progressBar draws on a terminal only.
 type progressBar struct {
 	out            io.Writer
-	notice         *notice
 	started, drawn time.Time
 }
 
@@ -85,7 +84,6 @@ func (b *progressBar) update(done, total int64) {
 	if time.Since(b.drawn) < 100*time.Millisecond {
 		return
 	}
-	b.notice.clear()
 	b.drawn = time.Now()
 	if b.started.IsZero() {
 		b.started = b.drawn
@@ -96,7 +94,6 @@ func (b *progressBar) update(done, total int64) {
 }
 
 func (b *progressBar) end(copied client.Copied, err error) {
-	b.notice.clear()
 	if _, _, ok := screenSize(b.out); !ok {
 		return
 	}

@@ -92,7 +92,6 @@ func (p *plugin) execute(ctx context.Context, name string, command client.Comman
 	defer func() { restore() }()
 	// Until the command runs, Ctrl-C has to reach the plugin.
 	command.OnStart = func() {
-		p.notice.clear()
 		if !tty || !interactive {
 			return
 		}

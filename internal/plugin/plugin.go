@@ -67,8 +67,10 @@ func (p *plugin) root() *cobra.Command {
 	_ = root.RegisterFlagCompletionFunc("context", p.completeContexts)
 	root.AddCommand(p.exec(), p.cp(), p.attach(), p.prompt(), p.run(), p.logs(), p.pause(), p.resume(), p.status(), options(root))
 	// As in kubectl, the twenty global flags have a page of their own.
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
-		`  those of kubectl, such as -n and --context; see "kubectl sandbox options"`, 1))
+	root.SetUsageTemplate(strings.NewReplacer(
+		".LocalFlags.", ".LocalNonPersistentFlags.",
+		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}", `  those of kubectl, such as -n and --context; see "kubectl sandbox options"`,
+	).Replace(root.UsageTemplate()))
 	return root
 }
 

@@ -136,9 +136,9 @@ func (p *plugin) logs() *cobra.Command {
 }
 
 func (p *plugin) printLogs(ctx context.Context, run *client.Run, follow bool) error {
-	err := run.Logs(ctx, p.notice.before(p.Out), p.notice.before(p.ErrOut), follow)
+	err := run.Logs(ctx, p.Out, p.ErrOut, follow)
 	if errors.Is(err, client.ErrLogsIncomplete) {
-		fmt.Fprintln(p.notice.before(p.ErrOut), "Warning:", inert(err.Error()))
+		fmt.Fprintln(p.ErrOut, "Warning:", inert(err.Error()))
 		return nil
 	}
 	return err

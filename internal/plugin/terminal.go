@@ -68,9 +68,12 @@ func cells(text string) (n int) {
 
 // fit cuts a line so that it does not wrap.
 func fit(line string, columns int) string {
+	if cells(line) < columns {
+		return line
+	}
 	for i, r := range line {
-		if columns -= cellsOf(r); columns < 1 {
-			return line[:i]
+		if columns -= cellsOf(r); columns < 2 {
+			return line[:i] + "…"
 		}
 	}
 	return line
@@ -88,6 +91,10 @@ type notice struct {
 }
 
 func (n *notice) show(_, message string) {
+	if message == "" {
+		n.clear()
+		return
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.text = "Waiting: " + inert(message)
@@ -118,17 +125,4 @@ func (n *notice) clear() {
 		fmt.Fprint(n.out, eraseLine)
 	}
 	n.text, n.shown = "", false
-}
-
-// before returns a writer that takes the notice away before anything is written.
-func (n *notice) before(out io.Writer) io.Writer { return clearing{n, out} }
-
-type clearing struct {
-	notice *notice
-	out    io.Writer
-}
-
-func (c clearing) Write(data []byte) (int, error) {
-	c.notice.clear()
-	return c.out.Write(data)
 }

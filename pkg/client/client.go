@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,7 +32,7 @@ type Options struct {
 	PortForward bool
 	// WaitLimit bounds each wait for a session, but no command or transfer. Unset means that only the context does.
 	WaitLimit time.Duration
-	// OnWait is told what a call is waiting for, whenever that changes.
+	// OnWait is told what a call is waiting for, whenever that changes, and gets empty strings when it has come.
 	OnWait func(reason, message string)
 }
 
@@ -51,7 +52,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 		c.config.QPS = -1 // the default of five a second would pace every command
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(authorizationv1.AddToScheme(scheme), corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -67,6 +68,7 @@ func knownKinds() meta.RESTMapper {
 	mapper, ours := meta.NewDefaultRESTMapper(nil), v1alpha1.GroupVersion
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
+	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	mapper.Add(ours.WithKind("SandboxClass"), meta.RESTScopeRoot)
 	mapper.Add(ours.WithKind("SandboxRun"), meta.RESTScopeNamespace)
 	mapper.AddSpecific(ours.WithKind("SessionSandbox"), ours.WithResource("sessionsandboxes"), ours.WithResource("sessionsandbox"), meta.RESTScopeNamespace)

@@ -39,7 +39,7 @@ type visit struct {
 // enter holds the session active and finds its sandbox. Only this is tried again, through a pause or a replacement:
 // what the caller then does, it does once.
 func (s *Session) enter(ctx context.Context) (*visit, error) {
-	leave, err := s.keepActive(ctx)
+	leave, err := s.Hold(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +70,7 @@ func (s *Session) reach(ctx context.Context) (*visit, error) {
 		}
 		box, err := s.probe(ctx, session)
 		if err == nil {
+			s.client.tell(awaited, nil)
 			return &visit{box: box, session: session}, nil
 		}
 		if state := fmt.Sprint(session.Status.Epoch, session.Status.Conditions); state != version {
@@ -137,6 +138,9 @@ func (s *Session) endpoint(ctx context.Context, session *v1alpha1.SessionSandbox
 	}
 	value := func(key string) string { return string(secret.Data[key]) }
 	if value(v1alpha1.ConnectionSandboxID) != session.Status.Sandbox.ID || value(v1alpha1.ConnectionEpoch) != strconv.FormatInt(session.Status.Epoch, 10) {
+		if cause := available(session).obstacle; cause != nil {
+			return envd.Endpoint{}, cause
+		}
 		return envd.Endpoint{}, refuse(v1alpha1.ReasonProvisioning, "session %q has no connection Secret for epoch %d yet", session.Name, session.Status.Epoch)
 	}
 	return envd.Endpoint{

@@ -48,7 +48,7 @@ func (s *Session) Download(ctx context.Context, source, destination string, prog
 	} else {
 		err = v.downloadFile(ctx, found, t)
 	}
-	return t.Copied, public(err)
+	return t.result(err)
 }
 
 func (v *visit) downloadFile(ctx context.Context, source place, t *tally) error {

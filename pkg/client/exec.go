@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -10,12 +11,16 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 	"github.com/sessionsandbox/sessionsandbox/internal/tenant"
 )
+
+const hangUpGrace = 5 * time.Second
 
 //go:embed stop.sh
 var stopScript string
@@ -134,19 +139,19 @@ func (v *visit) workDir(ctx context.Context, command Command) (string, error) {
 }
 
 func (v *visit) run(ctx context.Context, request envd.Command, command Command) error {
-	// The start is seen through even if ctx ends, or there would be no process ID to stop.
+	// A start is seen through for a while after ctx ends, or there would be no process ID to stop.
 	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hangUpGrace, hangUp) })()
 	process, err := v.box.Start(connected, request)
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	if command.OnStart != nil {
 		command.OnStart()
 	}
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	defer context.AfterFunc(running, hangUp)()
 	if command.Stdin != nil {
 		go feed(running, process, command.Stdin, abort)
 	}
@@ -155,21 +160,24 @@ func (v *visit) run(ctx context.Context, request envd.Command, command Command) 
 		signal = "HUP" // an interactive shell ignores TERM
 		go followSize(running, process, command.Terminal.Resized)
 	}
+	stop := sync.OnceFunc(func() {
+		v.tidy(ctx, stopScript, strconv.FormatUint(uint64(process.PID()), 10), signal)
+		hangUp()
+	})
+	spare := context.AfterFunc(running, stop)
 
 	code, err := process.Wait(command.Stdout, command.Stderr)
 	switch {
-	case err == nil && code == 0:
-		return nil
+	case !spare():
+		stop() // waits for the call that is under way
+		return context.Cause(running)
+	case err != nil && !errors.Is(err, envd.ErrUnavailable):
+		stop()
 	case err == nil && code < 0:
 		return &ExitError{Code: 128 + process.EndSignal()}
-	case err == nil:
+	case err == nil && code > 0:
 		return &ExitError{Code: code}
-	case running.Err() != nil:
-		err = context.Cause(running)
-	case errors.Is(err, envd.ErrUnavailable):
-		return err
 	}
-	v.tidy(ctx, stopScript, strconv.FormatUint(uint64(process.PID()), 10), signal)
 	return err
 }
 

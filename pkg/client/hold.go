@@ -14,7 +14,6 @@ import (
 const (
 	beatsPerTimeout = 4
 	slowestBeat     = time.Minute
-	firstBeat       = 250 * time.Millisecond
 )
 
 // activity is one heartbeat, shared by all who hold a handle.
@@ -27,26 +26,23 @@ type activity struct {
 // Hold wakes the session, waits for it, and keeps it from going idle until release is called or ctx ends.
 // Call it for the length of a turn. Commands and transfers hold the session by themselves.
 func (s *Session) Hold(ctx context.Context) (release func(), err error) {
-	if release, err = s.keepActive(ctx); err != nil {
+	session, err := s.await(ctx, s.usable)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := s.await(ctx, s.usable); err != nil {
-		release()
-		return nil, err
-	}
-	return release, nil
+	return s.keepActive(ctx, session)
 }
 
 func (s *Session) usable(session *v1alpha1.SessionSandbox) verdict {
 	return usable(session, s.entered.Load())
 }
 
-func (s *Session) keepActive(ctx context.Context) (release func(), err error) {
+func (s *Session) keepActive(ctx context.Context, session *v1alpha1.SessionSandbox) (release func(), err error) {
 	a := &s.activity
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.holders == 0 {
-		next, err := s.beat(ctx)
+		next, err := s.beat(ctx, session)
 		if err != nil {
 			return nil, err
 		}
@@ -68,27 +64,24 @@ func (s *Session) keepActive(ctx context.Context) (release func(), err error) {
 
 func (s *Session) keepBeating(ctx context.Context, next time.Duration) {
 	for pause(ctx, next); ctx.Err() == nil; pause(ctx, next) {
-		if interval, err := s.beat(ctx); err == nil {
-			next = interval
-		} else if apierrors.IsNotFound(err) {
+		interval := min(next, time.Second) // after a failure
+		session, err := s.Get(ctx)
+		if apierrors.IsNotFound(err) {
 			return
-		} else {
-			next = min(next, time.Second)
 		}
+		if err == nil {
+			if due, err := s.beat(ctx, session); err == nil {
+				interval = due
+			}
+		}
+		next = interval
 	}
 }
 
 // beat reports activity if the session can go idle, and returns when to do so again.
-func (s *Session) beat(ctx context.Context) (time.Duration, error) {
-	session, err := s.Get(ctx)
-	if err != nil {
-		return 0, err
-	}
+func (s *Session) beat(ctx context.Context, session *v1alpha1.SessionSandbox) (time.Duration, error) {
 	timeout := v1alpha1.Duration(session.Status.IdleTimeout).Value()
-	switch {
-	case timeout == 0 && !running(session):
-		return firstBeat, nil // the operator may not have read the class yet
-	case timeout == 0:
+	if timeout == 0 {
 		return slowestBeat, nil
 	}
 	// Who may read the Secret but not patch the session can still use it while it is awake.

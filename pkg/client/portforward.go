@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
@@ -27,28 +27,32 @@ func podAddress(endpoint envd.Endpoint) (string, bool) {
 	return net.JoinHostPort(endpoint.SandboxID+"."+namespace, port), named && isPod && !strings.Contains(namespace, ".")
 }
 
-// mayForward tells a missing right from a Pod that does not answer.
+// mayForward tells a missing right from a Pod that does not answer. When in doubt, it blames the Pod.
 func (c *Client) mayForward(ctx context.Context, address string) error {
-	conn, err := c.dialPod(ctx, "tcp", address)
-	if err == nil {
-		return conn.Close()
+	namespace, pod, _ := splitPodAddress(address)
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Namespace: namespace, Name: pod, Resource: "pods", Subresource: "portforward", Verb: "create",
 	}
-	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("the sandbox is a Pod, and reaching it from here takes a port-forward; "+
-			"ask an administrator for that right, or use a SandboxRun (kubectl sandbox run): %w", err)
+	if c.kube.Create(ctx, review) != nil || review.Status.Allowed {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("the sandbox is a Pod, and reaching it from here takes the right pods/portforward in namespace %q; "+
+		"ask an administrator, or use a SandboxRun (kubectl sandbox run)", namespace)
+}
+
+// splitPodAddress undoes podAddress.
+func splitPodAddress(address string) (namespace, pod, port string) {
+	host, port, _ := strings.Cut(address, ":")
+	dot := strings.LastIndexByte(host, '.')
+	return host[dot+1:], host[:dot], port
 }
 
 // dialPod opens a port-forward for each connection. Streams that share one have no flow control of their own,
 // so output that nobody reads would hold up the call that stops the command.
 func (c *Client) dialPod(ctx context.Context, _, address string) (net.Conn, error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	dot := strings.LastIndexByte(host, '.')
-	dialer, err := c.forwarder(host[dot+1:], host[:dot])
+	namespace, pod, port := splitPodAddress(address)
+	dialer, err := c.forwarder(namespace, pod)
 	if err != nil {
 		return nil, err
 	}

@@ -86,16 +86,18 @@ func (r *Run) await(ctx context.Context, reached func(*v1alpha1.SandboxRun) bool
 	var awaited *Error
 	for run, err = range r.watch(ctx) {
 		if err != nil || reached(run) {
+			r.client.tell(awaited, nil)
 			break
 		}
 		if stalled := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionStalled); stalled != nil {
 			return nil, refuse(stalled.Reason, "run %q is stalled (%s): %s", run.Name, stalled.Reason, stalled.Message)
 		}
+		var obstacle *Error
 		if ready := meta.FindStatusCondition(run.Status.Conditions, v1alpha1.ConditionReady); ready != nil && run.Status.StartTime == nil {
-			obstacle := refuse(ready.Reason, "run %q has not started (%s): %s", run.Name, ready.Reason, ready.Message)
-			r.client.tell(awaited, obstacle)
-			awaited = obstacle
+			obstacle = refuse(ready.Reason, "run %q has not started (%s): %s", run.Name, ready.Reason, ready.Message)
 		}
+		r.client.tell(awaited, obstacle)
+		awaited = obstacle
 	}
 	return run, err
 }

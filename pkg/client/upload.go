@@ -68,6 +68,13 @@ func (t *tally) count(content io.Reader) io.Reader {
 	return io.TeeReader(content, t)
 }
 
+func (t *tally) result(err error) (Copied, error) {
+	if err != nil {
+		return Copied{}, public(err)
+	}
+	return t.Copied, nil
+}
+
 func (t *tally) skip(name, why string) {
 	t.Skipped = append(t.Skipped, fmt.Sprintf("%q: %s", name, why))
 }
@@ -104,7 +111,7 @@ func (s *Session) Upload(ctx context.Context, source, destination string, progre
 	} else {
 		err = v.uploadFile(ctx, source, info, target, t)
 	}
-	return t.Copied, public(err)
+	return t.result(err)
 }
 
 func (v *visit) uploadFile(ctx context.Context, source string, info fs.FileInfo, target place, t *tally) error {

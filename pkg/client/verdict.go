@@ -55,22 +55,23 @@ func obstructed(session *v1alpha1.SessionSandbox) verdict {
 }
 
 // usable is available, but also lets a caller into a running sandbox whose files are not all there, when it has no
-// reason to wait for them: a fault holds them up, it has been in that sandbox before, or only attachments are missing.
+// reason to wait for them: they need a person, it has been in that sandbox before, or only attachments are missing.
 func usable(session *v1alpha1.SessionSandbox, entered any) verdict {
 	v := available(session)
 	if v.obstacle == nil || shut(session) != nil || !observed(session) || !running(session) {
 		return v
 	}
-	switch status := session.Status; v.obstacle.Reason {
-	case v1alpha1.ReasonStaging:
+	switch spec, status := &session.Spec, &session.Status; v.obstacle.Reason {
+	case v1alpha1.ReasonStaging, v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceUnavailable:
 		// In a new sandbox, setup steps wait behind the attachments.
-		setUp := len(session.Spec.Setup) == 0 || wasAvailable(session)
-		onlyAttachments := pending(status.Attachments) && !pending(status.Inputs) && !pending(status.WorkspaceFiles)
+		setUp := len(spec.Setup) == 0 || wasAvailable(session)
+		onlyAttachments := v.obstacle.Reason == v1alpha1.ReasonStaging && lacking(status.Attachments, len(spec.Attachments)) &&
+			!lacking(status.Inputs, len(spec.Inputs)) && !lacking(status.WorkspaceFiles, len(spec.WorkspaceFiles))
 		if entered == status.Sandbox.ID || onlyAttachments && setUp {
 			return verdict{}
 		}
 		return v
-	case v1alpha1.ReasonSettingUp, v1alpha1.ReasonProvisioning, v1alpha1.ReasonRestoring, v1alpha1.ReasonSaving:
+	case v1alpha1.ReasonSettingUp, v1alpha1.ReasonProvisioning, v1alpha1.ReasonRestoring, v1alpha1.ReasonSaving, v1alpha1.ReasonSandboxUnavailable:
 		return v
 	}
 	return verdict{}
@@ -116,8 +117,9 @@ func running(session *v1alpha1.SessionSandbox) bool {
 	return session.Status.Sandbox != nil && session.Status.Sandbox.State == v1alpha1.SandboxRunning
 }
 
-func pending(entries []v1alpha1.EntryStatus) bool {
-	return slices.ContainsFunc(entries, func(entry v1alpha1.EntryStatus) bool { return entry.State == v1alpha1.EntryPending })
+// lacking also counts an entry that waits for its turn, and is not in status yet.
+func lacking(entries []v1alpha1.EntryStatus, declared int) bool {
+	return len(entries) < declared || slices.ContainsFunc(entries, func(entry v1alpha1.EntryStatus) bool { return entry.State == v1alpha1.EntryPending })
 }
 
 // named returns an entry, or the zero value.

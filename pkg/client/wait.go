@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,6 +65,7 @@ func (s *Session) await(ctx context.Context, judge func(*v1alpha1.SessionSandbox
 			if running(session) {
 				s.entered.Store(session.Status.Sandbox.ID)
 			}
+			s.client.tell(awaited, nil)
 			return session, nil
 		case v.final:
 			return nil, v.obstacle
@@ -94,8 +96,10 @@ func (c *Client) limitWait(ctx context.Context) (context.Context, context.Cancel
 	return ctx, func() {}
 }
 
+// tell reports a change in what is waited for. Nil is nothing.
 func (c *Client) tell(before, now *Error) {
-	if c.options.OnWait != nil && (before == nil || before.Message != now.Message) {
+	before, now = cmp.Or(before, &Error{}), cmp.Or(now, &Error{})
+	if c.options.OnWait != nil && before.Message != now.Message {
 		c.options.OnWait(now.Reason, now.Message)
 	}
 }

@@ -1,0 +1,109 @@
+package plugin
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+)
+
+var _ = Describe("cp", func() {
+	It("copies both ways, with a progress bar on a terminal only", func() {
+		const odd = "a: b+c#1%[id].txt"
+		name, _ := ensure("")
+		dir := GinkgoT().TempDir()
+		Expect(os.WriteFile(filepath.Join(dir, odd), []byte("content"), 0o644)).To(Succeed())
+		c := onTerminal("cp", filepath.Join(dir, odd), name+":docs/")
+		Eventually(c.screen).Should(gbytes.Say(`\[=+\] 100%.*Copied 1 file \(7 B\) to /workspace/docs/a: b`))
+		Eventually(c.exit).Should(Receive(BeZero()))
+
+		Expect(finish(command("cp", "default/"+name+":/workspace/docs", dir+"/back"))).To(Equal(result{}))
+		Expect(os.ReadFile(filepath.Join(dir, "back", odd))).To(BeEquivalentTo("content"))
+	})
+
+	DescribeTable("tells a session from a local path", func(arg string, want location) {
+		Expect(parseLocation(arg)).To(Equal(want))
+	},
+		Entry(nil, "chat:a:b", location{"", "chat", "a:b"}),
+		Entry(nil, "team/chat:", location{"team", "chat", "/workspace"}),
+		Entry(nil, "./chat:a", location{path: "./chat:a"}),
+		Entry(nil, "/tmp/12:30.log", location{path: "/tmp/12:30.log"}),
+		Entry(nil, "/chat:a", location{path: "/chat:a"}),
+		Entry(nil, "Report 12:30", location{path: "Report 12:30"}),
+	)
+})
+
+var _ = Describe("attach and prompt", func() {
+	It("add each URL once, keep the earlier ones, and name what was skipped", func() {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/gone" {
+				w.WriteHeader(http.StatusNotFound)
+			}
+			_, _ = w.Write([]byte(r.URL.Query().Get("id")))
+		}))
+		DeferCleanup(server.Close)
+		name, session := ensure("")
+		first := succeed("attach", name, server.URL+"/Q3%20report.txt?id=1")
+		Expect(first).To(MatchRegexp(`^/workspace/input/att-\w+/Q3 report.txt\n$`))
+		Expect(succeed("attach", name, server.URL+"/Q3%20report.txt?id=1\n")).To(Equal(first))
+		Expect(succeed("attach", name, server.URL+"/Q3%20report.txt?id=2", "--message-id", "m2", "-o", "json")).To(ContainSubstring(`"path": "/workspace/input/m2/Q3 report.txt"`))
+		Expect(fail("attach", name, server.URL+"/gone?signature=hush")).To(And(ContainSubstring("was skipped (SourceNotFound)"), Not(ContainSubstring("hush"))))
+
+		Expect(session.Get(ctx)).To(HaveField("Spec.Attachments", HaveLen(3)))
+		Expect(session.ReadFile(ctx, strings.TrimSpace(first))).To(BeEquivalentTo("1"))
+		Expect(succeed("prompt", name)).To(And(ContainSubstring(strings.TrimSpace(first)), ContainSubstring("gone")))
+	})
+})
+
+var _ = Describe("pause, resume and status", func() {
+	It("show each change until the session is deleted", func() {
+		name, session := ensure("inputs: [{name: notes, text: hello}]")
+		watch := start(command("status", "-w", name))
+		Eventually(watch).Should(gbytes.Say(`(?s)Status: +Ready\n.*Epoch: +1\n.*input +notes +Staged +5 B +/workspace/input/notes`))
+		Expect(succeed("pause", name)).To(Equal("sessionsandbox.sessionsandbox.dev/" + name + " paused\n"))
+		Eventually(watch).Should(gbytes.Say(`(?s)Status: +Paused.*kubectl sandbox resume`))
+		Expect(fail("exec", name, "--", "true")).To(ContainSubstring("kubectl sandbox resume -n default " + name))
+
+		var resumed v1alpha1.SessionSandbox
+		Expect(json.Unmarshal([]byte(succeed("resume", name, "-o", "json")), &resumed)).To(Succeed())
+		Expect(resumed).To(And(HaveField("Kind", "SessionSandbox"), HaveField("Status.Sandbox.State", v1alpha1.SandboxRunning)))
+		Expect(session.Delete(ctx)).To(Succeed())
+		Eventually(watch).Should(gexec.Exit(0))
+	})
+
+	It("say why a session is stalled, and what to do", func() {
+		name, _ := ensure(`setup: [{name: deps, script: "printf 'no \\033[2Jnetwork' >&2; exit 1"}]`)
+		Expect(fail("prompt", name)).To(And(ContainSubstring("SetupFailed"), Not(ContainSubstring("\x1b"))))
+		Expect(succeed("status", name)).To(And(
+			MatchRegexp(`Why: .*deps.*network`), MatchRegexp(`What to do: .*kubectl sandbox exec -it -n default `+name), Not(ContainSubstring("\x1b"))))
+	})
+})
+
+var _ = Describe("the command line", func() {
+	DescribeTable("names a mistake", func(line, want string) {
+		Expect(fail(strings.Fields(line)...)).To(ContainSubstring(want))
+	},
+		Entry(nil, "exec chat ls", "error: expected NAME -- COMMAND [ARG...]; see 'kubectl sandbox exec --help'"),
+		Entry(nil, "exec -n elsewhere chat -- ls", `Error from server (NotFound): sessionsandboxes.sessionsandbox.dev "chat" not found`),
+		Entry(nil, "cp a b", "one side must be NAME:PATH"),
+		Entry(nil, "attach chat ./report.pdf", "use kubectl sandbox cp"),
+		Entry(nil, "status chat -o wide", "json and yaml"),
+		Entry(nil, "staus chat", "Did you mean this?\n  status"),
+	)
+
+	It("completes sessions under kubectl's name for that", func() {
+		name, _ := ensure("className: nonesuch")
+		cmd := command("exec", "-n", "default", name[:6])
+		cmd.Args[0] = "kubectl_complete-sandbox"
+		Expect(finish(cmd).stdout).To(Equal(name + "\n:4\n"))
+	})
+})
