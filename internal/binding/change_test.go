@@ -20,7 +20,7 @@ var _ = Describe("Changing a binding", func() {
 		Expect(write(read(), b).Binding).To(Equal(b))
 		Expect(rawValue()).To(MatchJSON(`{"version":1, "provider":"e2b", "tenant_id":10000, "session_id":"chat",
 			"sandbox_id":"i1", "template_id":"base", "created_at":"2026-09-01T12:00:00Z", "config_id":"-",
-			"traffic_access_token":"t", "owner":"uid", "epoch":1, "ready":false}`))
+			"traffic_access_token":"t", "owner":"uid", "epoch":1, "epoch_of":"i1", "ready":false}`))
 		Expect(server.Client.TTL(ctx, chatKey).Val()).To(BeNumerically("==", -1))
 	})
 

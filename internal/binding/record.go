@@ -81,6 +81,8 @@ type stored struct {
 	Owner        string     `json:"owner,omitempty"`
 	Epoch        int64      `json:"epoch,omitempty"`
 	Ready        bool       `json:"ready"`
+	// EpochOf is the sandbox that Epoch and Ready were written for. Another writer may swap the sandbox and keep them.
+	EpochOf string `json:"epoch_of,omitempty"`
 }
 
 func decode(id Identity, raw string) Record {
@@ -97,6 +99,9 @@ func decode(id Identity, raw string) Record {
 	var s stored
 	if record.Flaw = s.flaw(id, json.Unmarshal([]byte(raw), &s)); record.Flaw != "" {
 		return record
+	}
+	if s.EpochOf != "" && s.EpochOf != s.SandboxID {
+		s.Epoch, s.Ready = 0, false
 	}
 	record.State = Valid
 	record.Binding = Binding{
@@ -147,7 +152,7 @@ func encode(old Record, b Binding) (string, error) {
 		Version: version, TenantID: old.Identity.TenantID, SessionID: old.Identity.SessionID,
 		Provider: b.Provider, SandboxID: b.SandboxID, TemplateID: b.TemplateID, ConfigID: b.ConfigID,
 		TrafficToken: b.TrafficToken, CreatedAt: b.CreatedAt.UTC(),
-		Owner: b.Owner, Epoch: b.Epoch, Ready: b.Ready,
+		Owner: b.Owner, Epoch: b.Epoch, Ready: b.Ready, EpochOf: b.SandboxID,
 	})
 	if err != nil {
 		return "", err

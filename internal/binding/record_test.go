@@ -50,6 +50,11 @@ var _ = Describe("A stored value", func() {
 		Entry(nil, `{"version":1e400}`),
 	)
 
+	It("has no epoch and is not ready once another writer has swapped its sandbox", func() {
+		Expect(decode(chat, weknoraValue(fields{"owner": "uid", "epoch": 3, "ready": true, "epoch_of": "i0"})).Binding).
+			To(And(HaveField("Owner", "uid"), HaveField("Epoch", BeZero()), HaveField("Ready", false)))
+	})
+
 	It("never shows its token", func() {
 		record := decode(chat, weknoraValue(fields{"traffic_access_token": "s3cret"}))
 		asJSON, err := json.Marshal(record)

@@ -73,6 +73,12 @@ func (s Session) Bound(record binding.Record) bool {
 	return record.State == binding.Valid && b.SandboxID == s.current() && b.Owner == s.owner() && b.Epoch == s.Epoch
 }
 
+// outran reports whether the session's own binding is for an epoch that status has given to another sandbox.
+// Redis went back in time, or lost the key between two operators. The duplicate must not displace the sandbox in use.
+func (s Session) outran(b binding.Binding) bool {
+	return s.current() != "" && b.SandboxID != s.current() && b.Owner == s.owner() && b.Epoch > 0 && b.Epoch <= s.Epoch
+}
+
 func (s Session) identityTags() Tags {
 	return Tags{TagTenant: strconv.FormatUint(s.Identity.TenantID, 10), TagSession: s.Identity.SessionID}
 }

@@ -129,8 +129,10 @@ func (r *resolver) followBinding(ctx context.Context) (bool, error) {
 			r.result.Flaw = r.record.Flaw
 		}
 	case binding.Valid:
-		if done, err := r.keepBound(ctx, r.Account.inspect); done || err != nil {
-			return done, err
+		if !r.outran(r.found) {
+			if done, err := r.keepBound(ctx, r.Account.inspect); done || err != nil {
+				return done, err
+			}
 		}
 		err = r.Bindings.Remove(ctx, r.record)
 	}

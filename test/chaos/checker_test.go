@@ -80,12 +80,17 @@ func (c *checker) withPast(f findings) findings {
 			f.add(count, "%s", text)
 		}
 	}
+	fates := map[string]string{}
 	for _, call := range c.proxy.Calls(faultproxy.Delete) {
 		holder, bound := c.holders[call.SandboxID]
 		deletedAt, deleted := c.deleted[holder.UID]
 		if bound && call.Status == http.StatusNoContent && !c.killed[call.SandboxID] && (!deleted || call.At.Before(deletedAt)) {
-			f.add(healthyReplaced, replacedText, call.SandboxID, holder.Name)
+			fates[call.SandboxID] = "was deleted at " + call.At.Format(time.TimeOnly)
 		}
+	}
+	maps.Copy(fates, c.displaced)
+	for id, fate := range fates {
+		f.add(healthyReplaced, "%s of %s %s", id, c.holders[id].Name, fate)
 	}
 	return f
 }

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +20,6 @@ import (
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 )
-
-const replacedText = "%s of %s"
 
 // checker follows every version of every session, since a broken promise may be mended a moment later.
 type checker struct {
@@ -38,6 +37,8 @@ type checker struct {
 	// saved is the files of work that have been seen in a checkpoint of each session.
 	saved     map[types.UID]map[string]bool
 	witnessed findings
+	// displaced says what became of each healthy sandbox that left a status.
+	displaced map[string]string
 
 	replacements, readings int
 	restored               map[string]bool
@@ -47,7 +48,7 @@ func startChecker(s *stack) *checker {
 	c := &checker{
 		stack: s, bell: startBell(), killed: map[string]bool{}, deleted: map[types.UID]time.Time{},
 		latest: map[types.UID]*v1alpha1.SessionSandbox{}, holders: map[string]metav1.ObjectMeta{},
-		saved: map[types.UID]map[string]bool{}, witnessed: findings{}, restored: map[string]bool{},
+		saved: map[types.UID]map[string]bool{}, witnessed: findings{}, restored: map[string]bool{}, displaced: map[string]string{},
 	}
 	var list v1alpha1.SessionSandboxList
 	Expect(s.kube.List(ctx, &list)).To(Succeed())
@@ -139,7 +140,7 @@ func (c *checker) followSandbox(session *v1alpha1.SessionSandbox) *v1alpha1.Sess
 	if was != "" {
 		c.replacements++
 		if _, deleted := c.deleted[session.UID]; !deleted && !c.killed[was] {
-			c.witnessed.add(healthyReplaced, replacedText, was, session.Name)
+			c.displaced[was] = fmt.Sprintf("gave way to %s at %s", is, time.Now().Format(time.TimeOnly))
 		}
 		if len(c.saved[session.UID]) > 0 {
 			c.restored[is] = true
