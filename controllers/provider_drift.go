@@ -116,6 +116,7 @@ func (r *ProviderReconciler) sweep(ctx context.Context, p *provider, grace time.
 	}
 	p.Status.Orphans = int32(len(left))
 	metrics.Orphans.WithLabelValues(p.Name).Set(float64(len(left)))
+	metrics.OrphansRemoved.WithLabelValues(p.Name) // from zero, so that the first one shows as an increase
 }
 
 // removeOrphans returns those that it failed to remove.
