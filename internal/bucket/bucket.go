@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	defaultRegion = "us-east-1"
+
 	keyAccessKey = "AWS_ACCESS_KEY_ID"
 	keySecretKey = "AWS_SECRET_ACCESS_KEY"
 	keyToken     = "AWS_SESSION_TOKEN"
@@ -54,7 +56,7 @@ func Open(ctx context.Context, spec v1alpha1.S3Bucket, sources v1alpha1.Sources,
 	}
 	return open(endpoint, strings.TrimSpace(spec.Bucket), minio.Options{
 		Creds:      creds,
-		Region:     cmp.Or(strings.TrimSpace(spec.Region), "us-east-1"),
+		Region:     cmp.Or(strings.TrimSpace(spec.Region), defaultRegion),
 		Transport:  guard.Client(sources).Transport,
 		MaxRetries: 3,
 	})
@@ -81,6 +83,8 @@ func Explain(err error) error {
 		return problem.New(v1alpha1.ReasonSourceNotFound, "the server answered %.64s", answer.Code)
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
 		return problem.New(v1alpha1.ReasonSourceUnavailable, "the server answered %.64s; check secretRef and region", answer.Code)
+	case answer.StatusCode == http.StatusMovedPermanently || answer.Code == "AuthorizationHeaderMalformed":
+		return problem.New(v1alpha1.ReasonSourceUnavailable, "the bucket is in another region; set region, which is %s when unset", defaultRegion)
 	case answer.StatusCode != 0:
 		return problem.New(v1alpha1.ReasonSourceUnavailable, "the server answered %d %.64s", answer.StatusCode, answer.Code)
 	}

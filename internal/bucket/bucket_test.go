@@ -2,6 +2,8 @@ package bucket_test
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -78,6 +80,18 @@ var _ = Describe("An endpoint", func() {
 		b, err := bucket.Open(ctx, v1alpha1.S3Bucket{Endpoint: "s3.example.com:9000", Bucket: "b"}, loopback, nil)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(b.Client.EndpointURL().String()).To(Equal("https://s3.example.com:9000"))
+	})
+
+	It("that sends the client to another region says which field to set", func(ctx context.Context) {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
+			w.WriteHeader(http.StatusMovedPermanently)
+		}))
+		DeferCleanup(server.Close)
+		b, err := bucket.Open(ctx, v1alpha1.S3Bucket{Endpoint: server.URL, Bucket: "data"}, loopback, nil)
+		Expect(err).NotTo(HaveOccurred())
+		_, err = b.Client.StatObject(ctx, b.Name, "a", minio.StatObjectOptions{})
+		Expect(bucket.Explain(err)).To(MatchError(ContainSubstring("set region")))
 	})
 
 	It("is refused with a path", func(ctx context.Context) {

@@ -14,6 +14,7 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging"
+	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 )
 
 var _ = Describe("Staging", func() {
@@ -65,6 +66,13 @@ var _ = Describe("Staging", func() {
 		w.spec.Inputs = nil
 		Expect(w.stage()).To(Succeed())
 		Expect(w.list("input")).To(ConsistOf("own"))
+	})
+
+	It("stages a path of the greatest length that Linux allows", func() {
+		longest := ("/workspace/input" + strings.Repeat("/"+strings.Repeat("n", 199), 21))[:archive.MaxPath]
+		w.spec.Inputs = entries(text(longest, "x"))
+		Expect(w.stage()).To(Succeed())
+		Expect(w.read(longest)).To(Equal("x"))
 	})
 
 	It("keeps inputs in step, and leaves the agent's files among them", func() {

@@ -82,6 +82,13 @@ func describeTools(start func() *world) {
 		Expect(w.sh(`test ! -e /tmp/out && find input .sandbox/tmp -mindepth 1`)).To(BeEmpty())
 	}, Entry("that is pushed", v1alpha1.TransferPush), Entry("that is pulled", v1alpha1.TransferPull))
 
+	It("refuses a pulled archive whose names are GBK", func() {
+		w.spec.Inputs = entries(pulled("d", newOrigin(tarOf("\xb1\xa8\xb8\xe6.txt", "x")).url))
+		w.spec.Inputs[0].Extract = true
+		Expect(w.stage()).To(failWith(v1alpha1.ReasonInvalidArchive, "not UTF-8"))
+		Expect(w.list("input")).To(BeEmpty())
+	})
+
 	It("pulls by a rewritten address, and resumes when the digest is known", func() {
 		content := noise(1 << 20)
 		file := newOrigin(content)

@@ -170,6 +170,14 @@ var _ = Describe("Scan", func() {
 		Expect(unpack(asZip(file("\xb1\xa8\xb8\xe6.txt")), 0)).Error().To(beInvalid("UTF-8"))
 	})
 
+	It("reads a tar.gz that is padded to a block, and still checks its checksum", func() {
+		packed := asGzip(file("a"))
+		padded := append(bytes.Clone(packed), make([]byte, 10240-len(packed))...)
+		Expect(unpack(padded, 0)).To(Equal(map[string]string{"a": "x"}))
+		padded[len(packed)-8]++
+		Expect(unpack(padded, 0)).Error().To(beInvalid("checksum"))
+	})
+
 	It("says what is not an archive", func() {
 		for _, content := range []string{"", "<html>", strings.Repeat("text\n", 500)} {
 			Expect(unpack([]byte(content), 0)).Error().To(beInvalid("leave out extract"))

@@ -63,8 +63,7 @@ func walkTar(stream io.Reader, visit visitor) error {
 	for {
 		header, err := members.Next()
 		if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, stream) // A compressor's checksum comes last.
-			return err
+			return drain(stream)
 		}
 		if err != nil {
 			return err
@@ -73,6 +72,14 @@ func walkTar(stream io.Reader, visit visitor) error {
 			return err
 		}
 	}
+}
+
+// drain reads on to the compressor's checksum. What follows that is ignored, as gzip does: macOS's tar pads what it writes to a pipe.
+func drain(stream io.Reader) error {
+	if _, err := io.Copy(io.Discard, stream); !errors.Is(err, gzip.ErrHeader) {
+		return err
+	}
+	return nil
 }
 
 func walkZip(ctx context.Context, data *io.SectionReader, limits Limits, visit visitor) error {

@@ -69,14 +69,15 @@ type Incidents struct {
 func (b *Box) Apply(ctx context.Context, batch *Batch) (Incidents, error) {
 	name := b.Temp()
 	stream := Stream(func(offset int64) io.ReadCloser {
-		return generate(offset, func(to io.Writer) error { return b.pack(to, name, batch) })
+		return generate(offset, func(to io.Writer) error { return b.pack(to, batch) })
 	})
 	if batch.Meter != nil {
 		stream = batch.Meter(stream)
 	}
-	if err := b.Upload(ctx, name+".tar", stream); err != nil {
+	// The upload makes the batch's directory, so the names in the tar are no longer than their targets, which Linux can hold.
+	if err := b.Upload(ctx, name+"/batch.tar", stream); err != nil {
 		if errors.Is(err, envd.ErrNoSpace) { // A smaller batch may fit.
-			_, _ = b.run(ctx, "discard", name+".")
+			_, _ = b.run(ctx, "discard", name+"/")
 		}
 		return Incidents{}, err
 	}
@@ -159,8 +160,8 @@ func (g *generated) Close() error {
 	return err
 }
 
-func (b *Box) pack(to io.Writer, name string, batch *Batch) error {
-	p := &packer{box: b, out: tar.NewWriter(to), root: name + "/", dirs: map[string]bool{".": true}, buffer: make([]byte, 32<<10)}
+func (b *Box) pack(to io.Writer, batch *Batch) error {
+	p := &packer{box: b, out: tar.NewWriter(to), dirs: map[string]bool{".": true}, buffer: make([]byte, 32<<10)}
 	lists := map[string][]string{"append": batch.Append, "remove": batch.Remove}
 	lists["prune"] = slices.Sorted(slices.Values(batch.Prune))
 	slices.Reverse(lists["prune"])
@@ -196,7 +197,6 @@ func (b *Box) pack(to io.Writer, name string, batch *Batch) error {
 type packer struct {
 	box    *Box
 	out    *tar.Writer
-	root   string
 	dirs   map[string]bool
 	buffer []byte
 }
@@ -232,7 +232,7 @@ func (p *packer) addMember(files []*archive.File, modes Modes, content io.Reader
 	for i, file := range files {
 		header := &tar.Header{Typeflag: tar.TypeReg, Name: p.box.inBatch(file.Name), Mode: modes.of(*file), Size: file.Size}
 		if i > 0 {
-			header.Typeflag, header.Size, header.Linkname, content = tar.TypeLink, 0, p.root+p.box.inBatch(files[0].Name), nil
+			header.Typeflag, header.Size, header.Linkname, content = tar.TypeLink, 0, p.box.inBatch(files[0].Name), nil
 		}
 		if err := p.add(header, content); err != nil {
 			return err
@@ -258,7 +258,7 @@ func (p *packer) add(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	// GNU's format holds names as bytes, which no tar tries to convert.
-	header.Name, header.Format = p.root+header.Name, tar.FormatGNU
+	header.Format = tar.FormatGNU
 	if err := p.out.WriteHeader(header); err != nil || content == nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
@@ -136,6 +137,10 @@ func (b *Box) List(ctx context.Context, dir string, modes Modes, limits archive.
 		var record, target string
 		if record, rest, _ = strings.Cut(rest, "\x00"); record == "" {
 			return nil, errGarbled
+		}
+		if !utf8.ValidString(record) { // unzip has guessed at its encoding.
+			return nil, problem.New(v1alpha1.ReasonInvalidArchive,
+				"the sandbox unpacks a name as %.200q, which is not UTF-8; pack the archive with UTF-8 names, and use transfer: Push", record[1:])
 		}
 		switch file := (archive.File{Kind: archive.Kind(record[0]), Name: record[1:]}); file.Kind {
 		case archive.Regular, archive.Executable:

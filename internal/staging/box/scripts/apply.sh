@@ -18,7 +18,7 @@ done
 set +C
 garbage=
 # The IDs in these names are the operator's own, so they split safely.
-trap 'cd / && rm -rf "$batch" "$batch.tar" "$batch".tar.* $garbage "$state/lock"' EXIT
+trap 'cd / && rm -rf "$batch" $garbage "$state/lock"' EXIT
 
 read_revision
 [ "$revision" = "$expected" ] || exit 70
@@ -30,15 +30,16 @@ for file in "$state"/tmp/* "$attachments"/.sandbox-tmp-*; do
 	case $file in "$state/tmp/$id"-*) ;; *) ! exists "$file" || rm -rf "$file" ;; esac
 done
 
-cd "$state/tmp" && tar -xmof "$batch.tar" && cd "$batch" || exit
+cd "$batch" && tar -xmof batch.tar || exit
 [ -f manifest.json ] || cut_short
 clean=yes
 
+[ $# = 0 ] || need stat chmod
 while [ $# -gt 0 ]; do
 	if [ "$1" = tree ]; then
 		merge "../$2" "$3"
 	else
-		[ "$(wc -c <"../$2")" -eq "$4" ] || cut_short
+		[ "$(size_of "../$2")" -eq "$4" ] || cut_short
 		chmod "$1" "../$2" && mv -f "../$2" "$3" || exit
 	fi
 	garbage="$garbage $state/tmp/$2 $state/tmp/$2.*"

@@ -1,6 +1,6 @@
 # Prints one line for each argument, a letter and a path: a file's digest (h), its size (s), or whether all that
 # an index lists is there (i). A dash means no.
-need sha256sum wc xargs
+need sha256sum stat xargs
 present='
 	for entry; do
 		file=${entry#* * }
@@ -15,7 +15,7 @@ for question; do
 	file=${question#?}
 	[ -f "$file" ] && [ ! -L "$file" ] && case $question in
 	h*) sha256sum <"$file" ;;
-	s*) wc -c <"$file" ;;
+	s*) size_of "$file" ;;
 	i*) xargs -0 sh -c "$present" sh <"$file" && echo yes ;;
 	esac || echo -
 done

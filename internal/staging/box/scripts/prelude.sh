@@ -15,6 +15,8 @@ need() {
 }
 
 cut_short() { echo "an upload was cut short" >&2; exit 1; }
+# BusyBox's wc would read the whole file.
+size_of() { stat -c %s "$1"; }
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
 is_dir() { [ -d "$1" ] && [ ! -L "$1" ]; }
 
