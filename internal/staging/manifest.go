@@ -3,7 +3,6 @@ package staging
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"maps"
 	"mime"
@@ -14,15 +13,12 @@ import (
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
-	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
-	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
 )
 
 const (
 	manifestVersion = 1
 	maxRecords      = 2048
 	maxMessage      = 1500
-	maxIndexBytes   = 64 << 20
 )
 
 var hexPattern = regexp.MustCompile(`^[0-9a-f]{0,64}$`)
@@ -127,82 +123,4 @@ func (have inventory) manifest(missing []skipped) []byte {
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(m) // Strings and numbers always encode.
 	return text.Bytes()
-}
-
-// encodeIndex writes "<kind> <digest> <path>" and a NUL for each file.
-func encodeIndex(files []archive.File) []byte {
-	var index []byte
-	for _, file := range files {
-		index = append(index, byte(file.Kind), ' ')
-		index = append(append(index, file.Sum...), ' ')
-		index = append(append(index, file.Name...), 0)
-	}
-	return index
-}
-
-// fileSet is files by their absolute paths.
-type fileSet map[string]archive.File
-
-func newFileSet(files []archive.File) fileSet {
-	set := make(fileSet, len(files))
-	for _, file := range files {
-		set[file.Name] = file
-	}
-	return set
-}
-
-func decodeIndex(index []byte, of record) fileSet {
-	files := fileSet{}
-	for line := range strings.SplitSeq(string(index), "\x00") {
-		kind, rest, _ := strings.Cut(line, " ")
-		sum, name, _ := strings.Cut(rest, " ")
-		if len(kind) == 1 && len(sum) <= 64 && isUnder(of.Path, name) && checkFile(of.List, name) == nil {
-			files[name] = archive.File{Name: name, Kind: archive.Kind(kind[0]), Sum: sum}
-		}
-	}
-	return files
-}
-
-// indexes reads the files of records from the sandbox when they are first needed.
-type indexes struct {
-	box *box.Box
-	// left bounds what a forged manifest can make the operator hold.
-	left archive.Limits
-	read map[string]fileSet
-}
-
-func newIndexes(in *box.Box, entries int) *indexes {
-	return &indexes{box: in, left: archive.Limits{Bytes: maxIndexBytes, Entries: 2*entries + maxRecords}, read: map[string]fileSet{}}
-}
-
-// raw returns a record's index, or nothing if that is missing or too large.
-func (x *indexes) raw(ctx context.Context, of record) ([]byte, error) {
-	index, err := x.box.ReadIndex(ctx, of.Index, int(x.left.Bytes))
-	x.left.Bytes -= int64(len(index))
-	if x.left.Entries -= bytes.Count(index, []byte{0}); x.left.Entries < 0 {
-		return nil, err
-	}
-	return index, err
-}
-
-func (x *indexes) files(ctx context.Context, of record) (fileSet, error) {
-	if of.Index == "" {
-		return fileSet{of.Path: {Name: of.Path, Kind: kindOf(of.Executable), Sum: of.SHA256}}, nil
-	}
-	id := of.Index + of.Path
-	if x.read[id] == nil {
-		index, err := x.raw(ctx, of)
-		if err != nil {
-			return nil, err
-		}
-		x.read[id] = decodeIndex(index, of)
-	}
-	return x.read[id], nil
-}
-
-func kindOf(executable bool) archive.Kind {
-	if executable {
-		return archive.Executable
-	}
-	return archive.Regular
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"io/fs"
@@ -258,6 +260,33 @@ var _ = Describe("An upload", func() {
 		Entry("for a large file", func() v1alpha1.Entry { return w.spec.Inputs[0] }, int64(1<<20)),
 		Entry("for a batch", func() v1alpha1.Entry { return packed("d", "a", "", "b", "") }, int64(4*512)),
 	)
+
+	It("of a file past Cube's limit on a request stays under it, and goes on after a break in a later chunk", func() {
+		const limit, repeats = 256 << 20, 29
+		digest := sha256.New()
+		for range repeats {
+			digest.Write(large)
+		}
+		w.spec.Inputs = entries(fromURL("a", serve(func(w http.ResponseWriter, _ *http.Request) {
+			for range repeats {
+				_, _ = w.Write(large)
+			}
+		})))
+		var requests, first atomic.Int64
+		w.onUpload(func(_ http.ResponseWriter, r *http.Request) bool {
+			switch requests.Add(1) {
+			case 1:
+				r.Body = &countingBody{ReadCloser: r.Body, count: &first}
+			case 2:
+				r.Body = http.MaxBytesReader(nil, r.Body, 5<<20)
+			}
+			return false
+		})
+		Expect(w.stage()).To(Succeed())
+		Expect(w.digest("input/a")).To(Equal(hex.EncodeToString(digest.Sum(nil))))
+		Expect(first.Load()).To(BeNumerically("<", limit))
+		Expect(w.uploaded.Load()).To(BeNumerically("~", repeats*len(large), 6<<20))
+	})
 
 	It("fails with the sandbox, and leaves its entry pending", func() {
 		w.onUpload(func(rw http.ResponseWriter, _ *http.Request) bool { rw.WriteHeader(http.StatusBadGateway); return true })

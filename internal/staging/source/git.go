@@ -45,7 +45,7 @@ func (g *gitSource) ID() string { return Fingerprint("git", g.spec, g.access.Lim
 func (g *gitSource) Fetch(ctx context.Context, want Want, sink Sink) (Version, error) {
 	commit, err := g.fetch(ctx, want, sink)
 	if err != nil {
-		return Version{}, fmt.Errorf("%.300s: %w", Redact(g.address), err)
+		return Version{}, fmt.Errorf("%.300s: %w", redact(g.address), err)
 	}
 	return Version{Validator: commit, Commit: commit}, nil
 }
@@ -88,13 +88,14 @@ func (g *gitSource) fetch(ctx context.Context, want Want, sink Sink) (string, er
 }
 
 func (g *gitSource) connect(ctx context.Context) (transport.UploadPackSession, error) {
-	endpoint, err := transport.NewEndpoint(strings.TrimRight(Redact(g.address), "/"))
+	endpoint, err := transport.NewEndpoint(strings.TrimRight(redact(g.address), "/"))
 	if err != nil {
 		return nil, unavailable(err)
 	}
 	var auth transport.AuthMethod
-	if password, ok := g.address.User.Password(); ok || g.address.User != nil {
-		auth = &githttp.BasicAuth{Username: g.address.User.Username(), Password: password}
+	if user := g.address.User; user != nil {
+		password, _ := user.Password()
+		auth = &githttp.BasicAuth{Username: user.Username(), Password: password}
 	}
 	if ref := g.spec.SecretRef; ref != nil {
 		data, err := g.access.Objects.Secret(ctx, ref.Name)

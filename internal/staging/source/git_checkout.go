@@ -52,7 +52,7 @@ func (g *gitSource) checkOut(ctx context.Context, repo *repository, at revision,
 		return "", err
 	}
 	if c.keepGitDir {
-		if err := c.addGitDir(Redact(g.address), commit.Hash, at.branch); err != nil {
+		if err := c.addGitDir(redact(g.address), commit.Hash, at.branch); err != nil {
 			return "", err
 		}
 	}

@@ -65,7 +65,7 @@ func (h *httpSource) describe(address *url.URL) string {
 	if h.spec.URLSecretRef != nil {
 		return address.Host
 	}
-	return Redact(address)
+	return redact(address)
 }
 
 func (h *httpSource) address(ctx context.Context) (*url.URL, error) {

@@ -125,8 +125,8 @@ func Fingerprint(values ...any) string {
 	return hex.EncodeToString(digest.Sum(nil))
 }
 
-// Redact shows an address without its query and credentials.
-func Redact(address *url.URL) string {
+// redact shows an address without its query and credentials.
+func redact(address *url.URL) string {
 	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}).String()
 }
 
