@@ -80,6 +80,17 @@ var _ = Describe("the binding", func() {
 		Eventually(eventsOf(session)).Should(ContainElements(HavePrefix("BindingCorrupt:"), HavePrefix("BindingRebuilt:")))
 	})
 
+	It("stays the session's own when the class's configID changes, also if the sandbox dies unseen", func() {
+		start()
+		session := awaitReady(newSession("chat", ""))
+		env.StopOperator()
+		patch(defaultClass(), "spec: {configID: gpu}")
+		env.Local.Kill(session.Status.Sandbox.ID)
+		env.StartOperator()
+		awaitEpoch(session, 2)
+		Expect(bindingOf(session)).To(HaveKeyWithValue("config_id", "gpu"))
+	})
+
 	It("lets nothing be created or replaced while Redis is down", func() {
 		start()
 		steady, lost := awaitReady(newSession("steady", "")), awaitReady(newSession("lost", ""))

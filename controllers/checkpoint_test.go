@@ -103,6 +103,21 @@ setup: [{name: count, script: "echo setup >> /tmp/setups"}]`, uploads.URL, repo)
 		Expect(newest()).NotTo(ContainSubstring("private-token"))
 	})
 
+	It("is still saved with a fault in its spec, and while Redis is down", func() {
+		start()
+		storageSecret(storage)
+		checkpointed("1s", "")
+		patch(awaitReady(chat), "spec: {expose: [nonesuch]}")
+		awaitStalled(chat, v1alpha1.ReasonUnsupported)
+		shell(chat, "echo while-stalled > /workspace/work")
+		Eventually(newest).Should(ContainSubstring("while-stalled"))
+		redis.Stop()
+		awaitWaiting(chat, v1alpha1.ReasonBindingStoreUnavailable)
+		shell(chat, "echo without-redis > /workspace/work")
+		Eventually(newest).Should(ContainSubstring("without-redis"))
+		redis.Restart()
+	})
+
 	It("is saved before a pause, and its status then stands still", func() {
 		start()
 		storageSecret(storage)

@@ -111,7 +111,37 @@ var _ = Describe("a sandbox's lifetime", func() {
 		Expect(env.Local.IDs()).To(BeEmpty())
 	})
 
+	It("ends at maxAge also for a session whose tenant grant was withdrawn", func() {
+		start()
+		grantTenants(ns, "*")
+		session := awaitReady(newSession("chat", named))
+		grantTenants(ns, "")
+		awaitStalled(session, v1alpha1.ReasonTenantNotAllowed)
+		patch(defaultClass(), "spec: {maxAge: 1s}")
+		Eventually(env.Local.IDs).Should(BeEmpty())
+		Eventually(bindingOf).WithArguments(session).Should(BeNil())
+	})
+
+	It("is found to have ended by a renewal, while lists fail", func() {
+		start(withClass("lease: 6s"))
+		session := awaitReady(newSession("chat", ""))
+		env.Proxy.Inject(faultproxy.List, faultproxy.Status(503), faultproxy.Forever)
+		awaitWaiting(defaultProvider(), v1alpha1.ReasonProviderNotReady)
+		env.Local.Kill(session.Status.Sandbox.ID)
+		Eventually(func() v1alpha1.SandboxState { return fresh(session).Status.Sandbox.State }).Should(Equal(v1alpha1.SandboxLost))
+		Expect(available(session)).To(BeFalse())
+	})
+
 	Describe("when the session is idle", func() {
+		It("does not hide a loss", func() {
+			start()
+			session := awaitReady(newSession("chat", "reprovision: Never"))
+			env.Local.Kill(session.Status.Sandbox.ID)
+			awaitStalled(session, v1alpha1.ReasonSandboxLost)
+			patch(defaultClass(), "spec: {idle: {timeout: 1s, action: Release, discardWork: true}}")
+			Consistently(func() string { return fresh(session).ResourceVersion }, 2*time.Second).Should(Equal(session.ResourceVersion))
+		})
+
 		It("is paused, and woken by each kind of activity", func() {
 			start(withClass("{idle: {timeout: 1s}, onLeaseExpiry: Pause}"))
 			session := newSession("chat", "")

@@ -131,6 +131,10 @@ func (r *ProviderReconciler) removeOrphans(ctx context.Context, p *provider, orp
 		if time.Now().After(until) && p.DeletionTimestamp == nil { // the next sync is due, and the claims are getting old
 			return append(left, orphans[i:]...)
 		}
+		if p.mayYetBind(ctx, orphan, live) {
+			left = append(left, orphan)
+			continue
+		}
 		switch removed, err := p.sweeper.Remove(ctx, orphan, claims); {
 		case err != nil:
 			log.FromContext(ctx).Info("An orphan is left for the next sweep", "sandbox", orphan.SandboxID, "cause", err.Error())
@@ -141,6 +145,22 @@ func (r *ProviderReconciler) removeOrphans(ctx context.Context, p *provider, orp
 		}
 	}
 	return left
+}
+
+// mayYetBind reports whether an orphan could be the successor of its session's sandbox, which status does not show yet.
+// The binding would say so, but Redis can lose it. Only a predecessor that is seen to live rules it out.
+func (p *provider) mayYetBind(ctx context.Context, orphan sandbox.Orphan, sessions []v1alpha1.SessionSandbox) bool {
+	for i := range sessions {
+		last := sessions[i].Status.Sandbox
+		if !last.Exists() || last.Provider != p.Name || sandbox.Identify(&sessions[i]) != orphan.Identity {
+			continue
+		}
+		p.account.Doubt(last.ID)
+		if _, err := p.account.Observe(ctx, last.ID); err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *ProviderReconciler) seenAnywhere(id string) bool {

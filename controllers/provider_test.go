@@ -138,6 +138,8 @@ var _ = Describe("a provider", func() {
 		fetch := "curl -sf --noproxy '' -m 10 " + serveHTTP(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }) + " || printf refused"
 		session := awaitReady(newSession("chat", ""))
 		Expect(shell(session, fetch)).To(Equal("reached"))
+		patch(session, "spec: {expose: [nonesuch]}") // a fault in the spec is no way around it
+		awaitStalled(session, v1alpha1.ReasonUnsupported)
 		patch(defaultClass(), "spec: {egress: {allow: null}}")
 		Eventually(shell).WithArguments(session, fetch).Should(Equal("refused"))
 	})

@@ -27,8 +27,8 @@ func (r *SessionReconciler) admit(ctx context.Context, s *session) (err error) {
 	if err := r.Client.Get(ctx, client.ObjectKey{Name: s.Namespace}, namespace); err != nil {
 		return sandbox.Undecided(cacheLag, "the namespace is not in the cache yet")
 	}
-	if err := checkTenant(s.Spec.Session, namespace); err != nil {
-		return err
+	if s.barred = checkTenant(s.Spec.Session, namespace); s.barred != nil && !s.Status.Sandbox.Exists() {
+		return s.barred
 	}
 	if err := r.checkRivals(ctx, s); err != nil {
 		return err

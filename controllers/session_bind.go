@@ -1,7 +1,9 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,8 +20,11 @@ const reasonAdopted = "Adopted"
 
 // bind finds the session's one sandbox, or makes it if the session should run, and records it in status.
 func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
-	if s.intent == expire && !s.Status.Sandbox.Exists() {
-		return nil
+	if s.intent == expire {
+		return r.look(ctx, s) // whatever Redis or the namespace says now, the sandbox has to go
+	}
+	if s.barred != nil {
+		return s.barred
 	}
 	if err := r.protect(ctx, s); err != nil {
 		return err
@@ -41,6 +46,9 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 	if found.Lost {
 		s.memory.stop()
 		s.Status.Sandbox.State = v1alpha1.SandboxLost
+		if s.Status.Sandbox.ID == s.memory.releasing {
+			s.Status.Sandbox.State = v1alpha1.SandboxReleased
+		}
 		s.Status.FilesStatus = staging.Pending(s.SessionSandbox, s.class)
 	}
 	switch {
@@ -51,7 +59,7 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 	case found.Box.ID == "":
 		return nil
 	}
-	s.box, s.binding = found.Box, found.Record
+	s.box, s.binding, s.memory.releasing = found.Box, found.Record, ""
 	if !s.Status.Sandbox.Exists() || s.Status.Sandbox.ID != s.box.ID {
 		r.noteNewSandbox(s, found)
 	}
@@ -62,6 +70,19 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 	s.Status.BindingKey = r.Bindings.Key(request.Identity)
 	s.account.Hold(s.box.ID, s.class.Spec.Lease.Value())
 	return nil
+}
+
+// look finds the sandbox in status without Redis, if it exists and is the session's.
+func (r *SessionReconciler) look(ctx context.Context, s *session) error {
+	if !s.Status.Sandbox.Exists() {
+		return nil
+	}
+	box, err := r.lifecycle(s.account.Account).Look(ctx, sandbox.SessionOf(r.Installation, s.SessionSandbox, s.class))
+	if errors.Is(err, sandbox.ErrGone) || problem.Reason(err) == v1alpha1.ReasonSessionConflict {
+		return nil
+	}
+	s.box = box
+	return err
 }
 
 // protect adds the finalizer before anything exists that could leak.
@@ -82,7 +103,7 @@ func (r *SessionReconciler) protect(ctx context.Context, s *session) error {
 // permitCreate returns the environment of a new sandbox, or says why there shall be none.
 func (r *SessionReconciler) permitCreate(ctx context.Context, s *session) (map[string]string, error) {
 	last := s.Status.Sandbox
-	if s.Spec.Reprovision == v1alpha1.ReprovisionNever && last != nil && last.State != v1alpha1.SandboxReleased {
+	if s.Spec.Reprovision == v1alpha1.ReprovisionNever && last != nil && last.State != v1alpha1.SandboxReleased && last.ID != s.memory.releasing {
 		return nil, problem.New(v1alpha1.ReasonSandboxLost, "sandbox %s is gone and reprovision is Never; set it to Always for a new one", last.ID)
 	}
 	if s.refusal != nil {
@@ -104,7 +125,7 @@ func (r *SessionReconciler) noteRepairs(s *session, found sandbox.Resolution) {
 	if found.Rebuilt {
 		event{false, "BindingRebuilt", "Repair", "rebuilt the binding around sandbox " + found.Box.ID}.send(r.Recorder, s.SessionSandbox)
 		// What emptied Redis took the turn lease too, so its absence is no sign of idleness.
-		s.memory.touch()
+		s.touch()
 		if s.intent == doze && s.Status.Idle == nil {
 			s.intent = run
 		}
@@ -114,7 +135,7 @@ func (r *SessionReconciler) noteRepairs(s *session, found sandbox.Resolution) {
 func (r *SessionReconciler) noteNewSandbox(s *session, found sandbox.Resolution) {
 	last, box, b := s.Status.Sandbox, found.Box, found.Record.Binding
 	s.memory.stop()
-	s.memory.touch()
+	s.touch()
 	if found.Created {
 		s.memory.untouched = box.ID
 	}
@@ -136,9 +157,6 @@ func (r *SessionReconciler) noteNewSandbox(s *session, found sandbox.Resolution)
 		}
 		s.Status.LastReplacement = &v1alpha1.Replacement{Time: metav1.NewTime(s.now), Reason: reason}
 	}
-	if last != nil {
-		s.account.Release(last.ID)
-	}
 	s.Status.Sandbox = &v1alpha1.BoundSandbox{
 		ID:        box.ID,
 		Provider:  s.account.Name,
@@ -152,9 +170,6 @@ func (r *SessionReconciler) noteNewSandbox(s *session, found sandbox.Resolution)
 
 // restrict applies the class's egress rule to a sandbox that was made under another: an adopted one, or an older one.
 func (r *SessionReconciler) restrict(ctx context.Context, s *session) error {
-	if s.refusal != nil {
-		return s.refusal
-	}
 	rule := sandbox.EgressFingerprint(s.class.Spec.Egress)
 	if s.Status.Sandbox.Egress == rule {
 		return nil
@@ -166,8 +181,8 @@ func (r *SessionReconciler) restrict(ctx context.Context, s *session) error {
 	case problem.Reason(err) != v1alpha1.ReasonUnsupported:
 		return err
 	case rule != "": // staying stricter than Open weakens nothing
-		return problem.New(v1alpha1.ReasonUnsupported, "sandbox %s was not made with the egress rule of SandboxClass %q, and cannot be given it; delete the sandbox to get one that has: %w",
-			s.box.ID, s.class.Name, err)
+		return cmp.Or[error](s.refusal, problem.New(v1alpha1.ReasonUnsupported, "sandbox %s was not made with the egress rule of SandboxClass %q, and cannot be given it; delete the sandbox to get one that has: %w",
+			s.box.ID, s.class.Name, err))
 	}
 	return nil
 }

@@ -45,6 +45,8 @@ type session struct {
 	account *openAccount
 	// refusal is a fault in the spec or class. It stops new work, but not the care of a sandbox that exists.
 	refusal error
+	// barred is a tenant grant that has been withdrawn. It stops everything but maxAge.
+	barred  error
 	wanted  contents
 	intent  intent
 	box     sandbox.Sandbox
@@ -62,6 +64,7 @@ var errAtRest = errors.New("at rest")
 
 // converge is the whole life of a session, up to its deletion.
 func (r *SessionReconciler) converge(ctx context.Context, s *session) error {
+	defer r.save(ctx, s) // checkpoint the agent's work, whatever else is wrong
 	for _, step := range []func(context.Context, *session) error{
 		r.admit,    // is the session allowed, and can its class be served?
 		r.plan,     // should it be running?
@@ -70,7 +73,6 @@ func (r *SessionReconciler) converge(ctx context.Context, s *session) error {
 		r.rouse,    // resume it, if it should
 		r.restrict, // hold it to the class's egress rule
 		r.fill,     // restore the checkpoint, stage the files, run the setup
-		r.save,     // checkpoint the agent's work
 		r.publish,  // write the connection Secret
 	} {
 		if err := step(ctx, s); err != nil {

@@ -75,11 +75,15 @@ func (f *filling) retryAt() time.Time {
 
 // fill keeps one attempt going until the sandbox has the wanted contents, and reports on it.
 func (r *SessionReconciler) fill(ctx context.Context, s *session) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
 	f := s.memory.filling
-	if f != nil && f.ended() {
+	ended := f != nil && f.ended()
+	if ended {
 		s.absorb(f)
 	}
-	if s.needsFill(f) {
+	if (f == nil || ended) && s.needsFill(f) {
 		var err error
 		if f, err = r.startFill(ctx, s, f); err != nil {
 			return err
@@ -88,16 +92,17 @@ func (r *SessionReconciler) fill(ctx context.Context, s *session) error {
 		if s.Status.ConnectionSecret == "" || s.box.Locked {
 			err = r.writeConnection(ctx, s)
 		}
-		f.await()
-		if err != nil {
+		if ended = f.await(); err != nil {
 			return err
+		}
+		if ended {
+			s.absorb(f)
 		}
 	}
 
 	switch {
 	case f == nil:
-	case f.ended():
-		s.absorb(f)
+	case ended:
 		s.unfinished = f.err
 		if next := f.retryAt(); !next.IsZero() {
 			s.wakeIn(time.Until(next) + sandbox.Jitter(time.Until(next)/4))
@@ -111,13 +116,12 @@ func (r *SessionReconciler) fill(ctx context.Context, s *session) error {
 	return nil
 }
 
+// needsFill is given the last attempt, which has ended, or nil.
 func (s *session) needsFill(last *filling) bool {
 	applied := s.Status.Sandbox.Revision == s.wanted.revision
 	switch {
 	case last == nil: // after a restart; a generation that status has not seen may have been staged, and then undone
 		return !applied || anySkipped(s.Status.FilesStatus) || s.Status.ObservedGeneration != s.Generation
-	case !last.ended():
-		return false
 	case last.attempt != s.wanted.attempt:
 		return !applied || anySkipped(s.Status.FilesStatus)
 	case errors.Is(last.err, context.Canceled):
@@ -158,12 +162,13 @@ func (r *SessionReconciler) startFill(ctx context.Context, s *session, last *fil
 	return f, nil
 }
 
-func (f *filling) await() {
+func (f *filling) await() (ended bool) {
 	select {
 	case <-f.done:
 	case <-time.After(quickFill):
 		f.awaited.Store(false)
 	}
+	return f.ended()
 }
 
 // absorb puts the result of an attempt into status.
@@ -178,10 +183,7 @@ func (s *session) absorb(f *filling) {
 		s.recheck()
 	case s.Status.Sandbox.Revision != f.revision:
 		s.Status.Sandbox.Revision = f.revision
-		s.memory.touch() // the idle clock starts when the sandbox is usable
-		if s.class.Spec.Idle != nil {
-			s.wakeIn(s.class.Spec.Idle.Timeout.Value())
-		}
+		s.touch() // the idle clock starts when the sandbox is usable
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,12 +72,20 @@ func (r *SessionReconciler) plan(ctx context.Context, s *session) error {
 	if active || s.class.Spec.Idle == nil {
 		s.Status.Idle = nil
 	}
-	settled := s.refusal == nil && s.Status.Sandbox != nil && s.Status.Sandbox.Revision == s.wanted.revision
+	settled := s.refusal == nil && s.Status.Sandbox.Exists() && s.Status.Sandbox.Revision == s.wanted.revision
 	var next time.Time
 	if s.intent, next = intend(s.SessionSandbox, s.class, settled, *s.memory.activeAt.Load(), s.now); !next.IsZero() {
 		s.wakeIn(time.Until(next))
 	}
 	return nil
+}
+
+// touch restarts the idle clock.
+func (s *session) touch() {
+	s.memory.touch()
+	if idle := s.class.Spec.Idle; idle != nil {
+		s.wakeIn(idle.Timeout.Value())
+	}
 }
 
 // active reports whether there is activity now, or has been since the last look.
@@ -113,9 +122,11 @@ func (r *SessionReconciler) active(ctx context.Context, s *session) (bool, error
 // rest pauses or releases the sandbox of a session that should not run.
 func (r *SessionReconciler) rest(ctx context.Context, s *session) error {
 	if s.intent == doze && s.box.State == sandbox.Running && s.Status.Sandbox.State == v1alpha1.SandboxPaused {
-		s.memory.touch() // the provider woke it on traffic
+		s.touch() // the provider woke it on traffic
 		s.intent, s.Status.Idle = run, nil
-		s.wakeIn(s.class.Spec.Idle.Timeout.Value())
+	}
+	if s.box.State == sandbox.Paused && s.Status.Sandbox.State == v1alpha1.SandboxRunning && holds(s.Status.Status, v1alpha1.ConditionCheckpointed) {
+		meta.RemoveStatusCondition(&s.Status.Conditions, v1alpha1.ConditionCheckpointed) // the provider paused it, with no save first
 	}
 	var err error
 	switch {
@@ -174,7 +185,8 @@ func (r *SessionReconciler) release(ctx context.Context, s *session) error {
 			return problem.New(v1alpha1.ReasonCheckpointFailed, "the session is past its maxAge, but is kept until its work is saved: %w", err)
 		}
 	}
-	if s.box.ID != "" {
+	if s.Status.Sandbox.Exists() {
+		s.memory.releasing = s.Status.Sandbox.ID
 		if err := r.lifecycle(s.account.Account).Destroy(ctx, sandbox.SessionOf(r.Installation, s.SessionSandbox, s.class)); err != nil {
 			return err
 		}

@@ -10,12 +10,17 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 )
 
+// lastSaveKeeps is how long a save counts as the last, while the pause or delete after it fails and the agent may work on.
+const lastSaveKeeps = 10 * time.Second
+
 // saving is one attempt at a checkpoint.
 type saving struct {
 	task
 	// occasion is what the save has to precede, or "" for one at the interval.
 	occasion string
+	// failures counts the attempts in a row that failed before this one, and earlier is the last error on this occasion.
 	failures int
+	earlier  error
 	saved    *v1alpha1.SavedCheckpoint
 }
 
@@ -29,9 +34,12 @@ func (s *session) saveable() bool {
 }
 
 // save takes a checkpoint at the interval.
-func (r *SessionReconciler) save(ctx context.Context, s *session) error {
-	if !s.saveable() {
-		return nil
+func (r *SessionReconciler) save(ctx context.Context, s *session) {
+	if s.account == nil || s.barred != nil || s.Status.Sandbox == nil || s.Status.Sandbox.State != v1alpha1.SandboxRunning || !s.saveable() {
+		return
+	}
+	if s.box.ID == "" && r.look(ctx, s) != nil || s.box.State != sandbox.Running {
+		return
 	}
 	last := s.memory.saving
 	if last == nil { // the first interval is jittered, so that the sessions of a restarted operator do not all save at once
@@ -39,7 +47,7 @@ func (r *SessionReconciler) save(ctx context.Context, s *session) error {
 		s.memory.saving = last
 	}
 	if !last.ended() {
-		return nil
+		return
 	}
 	s.noteSave(last)
 	due := last.endedAt.Add(s.Spec.Checkpoint.Interval.Value())
@@ -52,7 +60,6 @@ func (r *SessionReconciler) save(ctx context.Context, s *session) error {
 	case s.memory.filling == nil || s.memory.filling.ended(): // otherwise its end wakes the session
 		r.startSave(ctx, s, "")
 	}
-	return nil
 }
 
 // saveLast takes the checkpoint that precedes a pause or release, and reports whether it has ended, and how.
@@ -66,13 +73,13 @@ func (r *SessionReconciler) saveLast(ctx context.Context, s *session, occasion s
 	}
 	last := s.memory.saving
 	if last != nil && !last.ended() {
-		return false, nil
+		return last.earlier != nil, last.earlier
 	}
 	if last != nil {
 		s.noteSave(last)
 	}
 	switch {
-	case last == nil || last.occasion != occasion:
+	case last == nil, last.occasion != occasion, last.err == nil && s.now.Sub(last.endedAt) > lastSaveKeeps:
 	case last.err == nil:
 		return true, nil
 	case s.now.Before(last.retryAt()):
@@ -90,6 +97,9 @@ func (r *SessionReconciler) startSave(ctx context.Context, s *session, occasion 
 	attempt := &saving{occasion: occasion}
 	if last := s.memory.saving; last != nil && last.err != nil {
 		attempt.failures = last.failures + 1
+		if last.occasion == occasion && occasion != "" {
+			attempt.earlier = last.err
+		}
 	}
 	s.memory.saving = attempt
 	box, err := r.connect(ctx, s.account.Account, s.SessionSandbox, s.class)

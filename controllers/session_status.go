@@ -30,14 +30,15 @@ func (s *session) conclude(err error) {
 	usable := s.Status.Sandbox.Exists() && s.Status.Sandbox.State == v1alpha1.SandboxRunning &&
 		s.Status.Sandbox.Revision == s.wanted.revision
 	known := status.ObservedGeneration == s.Generation
-	if errors.Is(err, sandbox.ErrUndecided) && known && (s.box.ID == "" && !s.lost() || usable || s.intent != run) {
+	wasAvailable := holds(*status, v1alpha1.ConditionAvailable)
+	if errors.Is(err, sandbox.ErrUndecided) && known && (!wasAvailable || usable) {
 		return // a moment's wait is no news
 	}
 	markProblem(status, s.Generation, err)
 	ready := condition(*status, v1alpha1.ConditionReady)
 	// An outage of the control plane or of Redis says nothing about the sandbox itself.
 	outage := ready.Reason == v1alpha1.ReasonProviderNotReady || ready.Reason == v1alpha1.ReasonBindingStoreUnavailable
-	if !outage || !known || !usable || !holds(*status, v1alpha1.ConditionAvailable) {
+	if !outage || !known || !usable || !wasAvailable {
 		setCondition(status, s.Generation, v1alpha1.ConditionAvailable, false, ready.Reason, ready.Message)
 	}
 }

@@ -154,7 +154,7 @@ func awaitState(object client.Object, verdict kstatus.Status, reason string) str
 		ready = meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 		g.Expect(ready).NotTo(BeNil())
 		g.Expect(ready.Reason).To(Equal(reason), ready.Message)
-		g.Expect(ready.Status == metav1.ConditionTrue).To(Equal(verdict == kstatus.CurrentStatus))
+		g.Expect(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)).To(Equal(verdict == kstatus.CurrentStatus))
 		result, err := kstatus.Compute(&unstructured.Unstructured{Object: content})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(result.Status).To(Equal(verdict))

@@ -68,7 +68,7 @@ func (g *gate) enter(ctx context.Context, held func() int) (leave func(error), e
 		select {
 		case <-left:
 		case <-ctx.Done():
-			return nil, g.queued(Jitter(gateWait))
+			return nil, Undecided(Jitter(gateWait), "other sandboxes are being created")
 		}
 	}
 	if g.rate.Wait(ctx) != nil {
@@ -77,7 +77,8 @@ func (g *gate) enter(ctx context.Context, held func() int) (leave func(error), e
 		g.vacate()
 		// Each session that is turned away gets a turn of its own to come back at.
 		g.nextTurn = later(g.nextTurn, time.Now()).Add(time.Duration(float64(time.Second) / float64(g.rate.Limit())))
-		return nil, g.queued(time.Until(g.nextTurn))
+		return nil, problem.New(v1alpha1.ReasonProvisioning,
+			"waiting for a turn under limits.createsPerSecond of SandboxProvider %q", g.account).After(time.Until(g.nextTurn))
 	}
 	return g.leave, nil
 }
@@ -101,10 +102,6 @@ func (g *gate) try(held func() int) (<-chan struct{}, error) {
 	}
 	g.inFlight++
 	return nil, nil
-}
-
-func (g *gate) queued(wait time.Duration) error {
-	return problem.New(v1alpha1.ReasonProvisioning, "waiting for a turn to create a sandbox at SandboxProvider %q", g.account).After(wait)
 }
 
 func (g *gate) leave(err error) {

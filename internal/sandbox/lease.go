@@ -19,6 +19,8 @@ const (
 type lease struct {
 	// length is zero while no session holds the sandbox.
 	length time.Duration
+	// heldAt is when a session last said so.
+	heldAt time.Time
 	// deadline is zero when unknown.
 	deadline time.Time
 	// reported is the deadline that the provider last gave, and reportedAt when it first gave it.
@@ -32,7 +34,7 @@ type lease struct {
 
 func (l *lease) learn(box Sandbox) {
 	if box.State != Running {
-		*l = lease{length: l.length}
+		*l = lease{length: l.length, heldAt: l.heldAt}
 		return
 	}
 	if box.EndAt.IsZero() {
@@ -50,19 +52,15 @@ func (l *lease) short(now time.Time) bool {
 	return l.length > 0 && l.deadline.Sub(now) < l.length*2/3
 }
 
-// Hold has the account renew a sandbox's lease whenever it runs, until it is paused or deleted.
+// Hold has the account renew a sandbox's lease whenever it runs, until it is paused or deleted,
+// or no status names it any more.
 func (a *Account) Hold(id string, length time.Duration) {
 	a.update(id, func(s *sighting) {
 		if s.box.ID == "" && s.lease.length == 0 { // after a restart, the first list will soon tell whether a renewal is due
 			s.lease.notBefore = time.Now().Add(min(length/12, 5*time.Second))
 		}
-		s.lease.length = length
+		s.lease.length, s.lease.heldAt = length, time.Now()
 	})
-}
-
-// Release ends Hold.
-func (a *Account) Release(id string) {
-	a.Hold(id, 0)
 }
 
 // Capped returns the deadline of a sandbox that renewals can no longer extend.
@@ -120,6 +118,8 @@ func (a *Account) renew(ctx context.Context, id string) {
 	pause := Jitter(min(length/12, renewalTimeout))
 	if throttled, ok := errors.AsType[*ThrottledError](err); ok {
 		pause = max(pause, throttled.RetryAfter)
+	} else if err != nil {
+		a.checkRefusal(ctx, id)
 	}
 	a.update(id, func(s *sighting) {
 		s.lease.notBefore = time.Now().Add(pause)
@@ -130,6 +130,14 @@ func (a *Account) renew(ctx context.Context, id string) {
 	// The next list shows whether the deadline moved. Ask at once only if that would be too late, or one showed that it did not.
 	if err == nil && !before.lease.reported.IsZero() && (before.lease.suspect || length < 4*a.SyncInterval()) {
 		a.checkRenewal(ctx, id)
+	}
+}
+
+// checkRefusal notices a sandbox that is gone or paused, also while lists fail. An outage wakes no session.
+func (a *Account) checkRefusal(ctx context.Context, id string) {
+	if box, err := a.get(ctx, id); errors.Is(err, ErrGone) || box.State == Paused {
+		a.Doubt(id)
+		a.Notify(id)
 	}
 }
 

@@ -117,7 +117,7 @@ func (s Session) owns(box Sandbox) bool {
 }
 
 // mayUse refuses a binding that is somebody else's on its face, whatever has become of its sandbox.
-// madeWith is the configuration of the session's current sandbox, which outlives a change of the class's.
+// madeWith is the configuration of the session's last sandbox, if known, which outlives a change of the class's.
 func (s Session) mayUse(record binding.Record, provider, madeWith string) error {
 	b := record.Binding
 	_, ourInstallation := ownerUID(s.Installation, b)
@@ -129,7 +129,7 @@ func (s Session) mayUse(record binding.Record, provider, madeWith string) error 
 		return nil
 	case b.Provider != provider:
 		return conflict("the session is bound at the provider %q, not %q; use a class of that provider", b.Provider, provider)
-	case b.ConfigID != s.ConfigID && (b.SandboxID != s.current() || b.ConfigID != madeWith):
+	case b.ConfigID != s.ConfigID && (!s.remembers(b.SandboxID) || madeWith != "" && b.ConfigID != madeWith):
 		return conflict("the session is bound with config_id %q, not %q; use a class with that configID", b.ConfigID, s.ConfigID)
 	case b.Owner != "" && !ourInstallation:
 		return conflict("the session is bound by another installation that shares this Redis; rename the object, or give each installation its own --redis-namespace")

@@ -16,7 +16,8 @@ import (
 type Claims struct {
 	// sandboxes has those in a status or an adopt annotation.
 	sandboxes map[string]bool
-	// seeking has every object by UID, and is true for one that would still bind a sandbox that it found by its tags.
+	// seeking has every object that is not past its maxAge, by UID,
+	// and is true for one that would still bind a sandbox that it found by its tags.
 	seeking map[string]bool
 }
 
@@ -25,13 +26,16 @@ func ClaimsOf(sessions []v1alpha1.SessionSandbox) Claims {
 	claims := Claims{sandboxes: make(map[string]bool, len(sessions)), seeking: make(map[string]bool, len(sessions))}
 	for i := range sessions {
 		session, last := &sessions[i], sessions[i].Status.Sandbox
+		if session.Status.MaxAgeReached {
+			continue
+		}
 		if last.Exists() {
 			claims.sandboxes[last.ID] = true
 		}
 		if adopt := SessionOf("", session, nil).Adopt; adopt != "" && !last.Exists() {
 			claims.sandboxes[adopt] = true
 		}
-		resting := session.Spec.Paused || session.Status.Idle != nil || session.Status.MaxAgeReached
+		resting := session.Spec.Paused || session.Status.Idle != nil
 		claims.seeking[string(session.UID)] = !last.Exists() && !resting
 	}
 	return claims

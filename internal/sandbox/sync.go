@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// statusLag is how long a sandbox is remembered and renewed without a status that names it.
+const statusLag = 30 * time.Second
+
 // Sync lists the account once and compares it with what was known. A list proves nothing by itself:
 // a sandbox that it lacks, or shows in another state, is only marked for a get.
 // It keeps this installation's sandboxes and those in bound, which sessions have adopted.
@@ -24,11 +27,14 @@ func (a *Account) Sync(ctx context.Context, bound map[string]bool) error {
 		}
 	}
 	for id, seen := range a.sightings {
+		if !bound[id] && began.Sub(seen.lease.heldAt) > statusLag {
+			seen.lease.length = 0 // an orphan's lease runs out
+		}
 		switch {
 		case listed[id] || seen.at.After(began):
 		case bound[id]:
 			seen.doubted = true
-		case time.Since(seen.missedAt) > time.Minute: // or a sync between two gets would forget the first
+		case began.Sub(seen.at) > statusLag:
 			delete(a.sightings, id)
 		}
 	}
@@ -85,7 +91,7 @@ func (a *Account) held() int {
 	defer a.mu.Unlock()
 	count := 0
 	for _, seen := range a.sightings {
-		if seen.box.ID != "" && !seen.gone {
+		if !seen.gone && (seen.box.Tags[TagInstallation] == a.Installation || seen.lease.length > 0) {
 			count++
 		}
 	}
