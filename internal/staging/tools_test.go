@@ -127,6 +127,15 @@ func describeTools(start func() *world) {
 		Expect(append(w.list("input"), w.list(".sandbox/tmp")...)).To(BeEmpty())
 	})
 
+	It("stages no page of a redirect that leads nowhere, such as S3 sends for another region", func() {
+		moved := newOrigin(nil)
+		moved.status.Store(http.StatusMovedPermanently)
+		w.spec.Inputs = entries(pulled("pulled", moved.url), fromURL("pushed", moved.url))
+		Expect(w.stage()).NotTo(Succeed())
+		Expect(w.status.Inputs).To(HaveEach(HaveField("Reason", v1alpha1.ReasonSourceUnavailable)))
+		Expect(w.list("input")).To(BeEmpty())
+	})
+
 	It("ends a pull that is cancelled", func(ctx SpecContext) {
 		url, _ := trickle()
 		w.spec.Inputs = entries(pulled("slow", url))

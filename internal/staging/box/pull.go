@@ -3,9 +3,11 @@ package box
 import (
 	"bytes"
 	"context"
+	"net/http"
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,8 +21,8 @@ import (
 const curlFileTooLarge = 63
 
 var (
-	// refusal finds the status in the words of curl, GNU wget and BusyBox.
-	refusal = regexp.MustCompile(`(?:returned error: (?:HTTP/\S+ )?|ERROR )(\d{3})|(Authentication Failed)`)
+	// statusLine also matches curl's own words, since older ones print no headers of a refusal.
+	statusLine = regexp.MustCompile(`(?m)(?:^ *HTTP/\S+|returned error:) (\d{3})`)
 	// mended finds what tar and unzip say when they change a name that leads outside, or a stream is damaged.
 	mended    = regexp.MustCompile(`[Rr]emoving leading|archive is damaged`)
 	hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -44,12 +46,8 @@ func (b *Box) Pull(ctx context.Context, name, address string, limit int64, resum
 		return err
 	}
 	// The programs' own words may hold the URL, so none of them is passed on.
-	if match := refusal.FindSubmatch(result.Stderr); match != nil && result.ExitCode != 0 {
-		status, err := strconv.Atoi(string(match[1]))
-		if err != nil {
-			status = 401
-		}
-		return RefusedError(status)
+	if status := lastStatus(result); status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && result.ExitCode == 0 {
+		return RefusedError(status) // A redirect without a Location counts as success with curl and BusyBox.
 	}
 	err = b.verdict(result)
 	switch reason := problem.Reason(err); {
@@ -64,6 +62,14 @@ func (b *Box) Pull(ctx context.Context, name, address string, limit int64, resum
 	}
 	return problem.New(v1alpha1.ReasonSourceUnavailable,
 		"the sandbox cannot reach %s, or lost the connection (exit code %d); check the class's egress and sources.pullRewrites, or use transfer: Push", host, result.ExitCode)
+}
+
+// lastStatus is the status that a pull ended with, or zero. curl prints headers on stdout, and wget on stderr.
+func lastStatus(result envd.Result) (status int) {
+	for _, match := range statusLine.FindAllSubmatch(slices.Concat(result.Stdout, result.Stderr), -1) {
+		status, _ = strconv.Atoi(string(match[1]))
+	}
+	return status
 }
 
 // runUntilCancelled has no timeout, and stops the program when ctx ends.
