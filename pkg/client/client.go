@@ -51,6 +51,9 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if c.config.QPS == 0 {
 		c.config.QPS = -1 // the default of five a second would pace every command
 	}
+	if c.config.WarningHandler == nil && c.config.WarningHandlerWithContext == nil {
+		c.config.WarningHandlerWithContext = rest.WarningLogger{} // controller-runtime's default demands that its logger be set
+	}
 	scheme := runtime.NewScheme()
 	if err := errors.Join(authorizationv1.AddToScheme(scheme), corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err

@@ -62,15 +62,23 @@ func (v *visit) downloadFile(ctx context.Context, source place, t *tally) error 
 		return err
 	}
 	t.total = entry.Size
-	if info, err := os.Stat(t.Destination); err == nil && !info.Mode().IsRegular() {
-		return pour(t.Destination, t.count(content))
+	name, mode := t.Destination, entry.Mode
+	if info, err := os.Stat(name); err == nil {
+		if !info.Mode().IsRegular() {
+			return pour(name, t.count(content))
+		}
+		// As cp does, this goes through the user's own link, and keeps the mode.
+		if name, err = filepath.EvalSymlinks(name); err != nil {
+			return err
+		}
+		mode = info.Mode()
 	}
-	into, err := openDestination(filepath.Dir(t.Destination), t)
+	into, err := openDestination(filepath.Dir(name), t)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = into.root.Close() }()
-	return into.file(filepath.Base(t.Destination), entry.Mode, content)
+	return into.file(filepath.Base(name), mode, content)
 }
 
 // pour writes into a device or a pipe, such as /dev/stdout, which a rename would replace.

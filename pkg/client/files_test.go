@@ -133,6 +133,15 @@ var _ = Describe("files", func() {
 		Expect(contentsOf(back)).To(Equal(map[string]string{"a": "a", "hard": "a"}))
 	})
 
+	It("replace a local file through the user's link, and keep it private", func() {
+		dir := GinkgoT().TempDir()
+		private := put(dir, "private", "old", 0o600)
+		Expect(os.Symlink("private", filepath.Join(dir, "link"))).To(Succeed())
+		must(s.Download(ctx, "input/notes", filepath.Join(dir, "link"), nil))
+		Expect(contentsOf(dir)).To(Equal(map[string]string{"private": "hello", "link": "-> private"}))
+		Expect(must(os.Stat(private)).Mode()).To(Equal(fs.FileMode(0o600)))
+	})
+
 	It("leave the local file alone when a download is cut", func() {
 		local := put(GinkgoT().TempDir(), "notes", "precious", 0o644)
 		must(s.Wait(ctx))

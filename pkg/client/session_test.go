@@ -77,6 +77,24 @@ var _ = Describe("a session", func() {
 		Expect(s.WaitInput(ctx, "typo")).Error().To(MatchError(ContainSubstring(`no input named "typo"`)))
 	})
 
+	It("waits for a skipped attachment whose URL has been refreshed", func() {
+		expired := httptest.NewServer(http.NotFoundHandler())
+		DeferCleanup(expired.Close)
+		fresh, open := slowSource()
+		s, from := ensure(""), func(url string) v1alpha1.Attachment {
+			return v1alpha1.Attachment{Name: "a", Source: v1alpha1.Source{HTTP: &v1alpha1.HTTPSource{URL: url}}}
+		}
+		Expect(s.Attach(ctx, from(expired.URL))).To(Succeed())
+		Expect(s.WaitAttachment(ctx, "a")).Error().To(refusedWith(v1alpha1.ReasonSourceNotFound))
+
+		Expect(s.Attach(ctx, from(fresh))).To(Succeed())
+		Eventually(statusOf(s)).Should(HaveField("ObservedGeneration", int64(3)))
+		waiting := inBackground(func() error { _, err := s.WaitAttachment(ctx, "a"); return err })
+		Consistently(waiting, 300*time.Millisecond).ShouldNot(Receive())
+		open()
+		Eventually(waiting).Should(Receive(Succeed()))
+	})
+
 	It("waits by watching, and names the obstacle when it gives up", func() {
 		var requests atomic.Int32
 		config := rest.CopyConfig(cluster.Config)

@@ -93,6 +93,9 @@ func staged(session *v1alpha1.SessionSandbox, kind, name string, entries []v1alp
 	case v1alpha1.EntryStaged:
 		return verdict{}
 	case v1alpha1.EntrySkipped:
+		if v.obstacle != nil && v.obstacle.Reason == v1alpha1.ReasonStaging {
+			return v // an earlier failure stands in status while a refreshed URL is tried
+		}
 		return verdict{refuse(entry.Reason, "%s %q was skipped (%s): %s", kind, name, entry.Reason, entry.Message), true}
 	}
 	return obstructed(session)

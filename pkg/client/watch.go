@@ -31,25 +31,36 @@ func (w watcher[T]) versions(ctx context.Context) iter.Seq2[T, error] {
 		if !yield(last, err) || err != nil {
 			return
 		}
-		for {
-			for next, err := range w.connection(ctx) {
-				if err == nil && next.GetUID() != last.GetUID() {
-					err = apierrors.NewNotFound(w.resource, w.key.Name)
-				}
-				if err != nil {
-					if ctx.Err() != nil || lasting(err) {
-						yield(next, err)
-						return
-					}
-					break
-				}
-				if order, err := resourceversion.CompareResourceVersion(next.GetResourceVersion(), last.GetResourceVersion()); err != nil || order > 0 {
-					if last = next.DeepCopyObject().(T); !yield(next, nil) {
-						return
-					}
+		for next, err := range w.connections(ctx) {
+			if err == nil && next.GetUID() != last.GetUID() {
+				err = apierrors.NewNotFound(w.resource, w.key.Name)
+			}
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			if order, err := resourceversion.CompareResourceVersion(next.GetResourceVersion(), last.GetResourceVersion()); err != nil || order > 0 {
+				if last = next.DeepCopyObject().(T); !yield(next, nil) {
+					return
 				}
 			}
-			pause(ctx, rewatchDelay)
+		}
+	}
+}
+
+// connections joins one watch request to the next, and passes on only the errors that last.
+func (w watcher[T]) connections(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for ; ; pause(ctx, rewatchDelay) {
+			for object, err := range w.connection(ctx) {
+				if err != nil && ctx.Err() == nil && !lasting(err) {
+					break
+				}
+				if !yield(object, err) {
+					return
+				}
+			}
 		}
 	}
 }
