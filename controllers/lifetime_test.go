@@ -139,7 +139,7 @@ var _ = Describe("a sandbox's lifetime", func() {
 			env.Local.Kill(session.Status.Sandbox.ID)
 			awaitStalled(session, v1alpha1.ReasonSandboxLost)
 			patch(defaultClass(), "spec: {idle: {timeout: 1s, action: Release, discardWork: true}}")
-			Consistently(func() string { return fresh(session).ResourceVersion }, 2*time.Second).Should(Equal(session.ResourceVersion))
+			Consistently(reasonsOf, 2*time.Second).WithArguments([]*v1alpha1.SessionSandbox{session}).Should(HaveKey(v1alpha1.ReasonSandboxLost))
 		})
 
 		It("is paused, and woken by each kind of activity", func() {

@@ -14,13 +14,12 @@ const (
 	InputDir     = "/workspace/input"
 	OutputDir    = "/workspace/output"
 	// StateDir holds the operator's own files. The agent can write there, so nothing in it is trusted.
-	StateDir     = "/workspace/.sandbox"
-	ManifestPath = StateDir + "/manifest.json"
+	StateDir = "/workspace/.sandbox"
 )
 
 // Within reports whether the clean, absolute name is root or lies under it.
 func Within(root, name string) bool {
-	return name == root || strings.HasPrefix(name, root+"/")
+	return strings.HasPrefix(name, root) && (len(name) == len(root) || name[len(root)] == '/')
 }
 
 // Absolute cleans name, taking a relative one from root.

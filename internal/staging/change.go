@@ -22,12 +22,7 @@ type change struct {
 	added map[key]bool
 }
 
-func overlap(a, b string) bool { return isInside(a, b) || isInside(b, a) }
-
-// isInside is sandbox.Within without its allocation, as every entry is held against every other.
-func isInside(root, name string) bool {
-	return strings.HasPrefix(name, root) && (len(name) == len(root) || name[len(root)] == '/')
-}
+func overlap(a, b string) bool { return sandbox.Within(a, b) || sandbox.Within(b, a) }
 
 // dropDeparted removes the inputs and attachments that left the spec, and forgets such workspace files.
 func (c *change) dropDeparted(ctx context.Context) error {

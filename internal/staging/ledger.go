@@ -69,7 +69,7 @@ func Export(ctx context.Context, client *envd.Client) (Ledger, error) {
 
 func (have inventory) holdsAttachments(dir string) bool {
 	for _, rec := range have.records {
-		if rec.List == attachments && isInside(dir, rec.Path) {
+		if rec.List == attachments && sandbox.Within(dir, rec.Path) {
 			return true
 		}
 	}

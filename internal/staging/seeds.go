@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
 )
@@ -27,7 +28,7 @@ func (c *change) chooseSeeds(ctx context.Context, p *parcel, _ record) ([]archiv
 	}
 	var send []archive.File
 	for _, file := range p.files {
-		before, inGit := seeded[file.Name], isInside(gitDir, file.Name)
+		before, inGit := seeded[file.Name], sandbox.Within(gitDir, file.Name)
 		unchanged := same(file, before) && (file.Name != p.path || file.Kind != archive.Directory)
 		if unchanged || gitUsed && inGit {
 			continue
