@@ -274,7 +274,7 @@ func (a *Account) call(operation string, request func() error) error {
 	failure := problem.New(reason, "SandboxProvider %q: %w", a.Name, err)
 	if throttled, ok := errors.AsType[*ThrottledError](err); ok {
 		// Whichever call was refused, creates give way, so that renewals and deletes get the requests there are.
-		failure.After(throttled.RetryAfter)
+		failure.RetryAfter = throttled.RetryAfter
 		a.gate.hold(max(throttled.RetryAfter, time.Second), failure)
 	}
 	return failure

@@ -67,9 +67,9 @@ func (s *Stack) leaks(ctx context.Context) error {
 		leaked = append(leaked, "sandbox "+id)
 	}
 	keys := s.Redis.Scan(ctx, 0, "weknora:sandbox:session:*:binding", 0).Iterator()
-	for keys.Next(ctx) {
-		if strings.Contains(s.Redis.Get(ctx, keys.Val()).Val(), `"`+s.options.InstallationID+"/") {
-			leaked = append(leaked, "binding "+keys.Val())
+	for key := range keys.Vals(ctx) {
+		if strings.Contains(s.Redis.Get(ctx, key).Val(), `"`+s.options.InstallationID+"/") {
+			leaked = append(leaked, "binding "+key)
 		}
 	}
 	if len(leaked) > 0 {
