@@ -21,6 +21,9 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 )
 
+// refillDelay lets the session that took a warm Pod finish its start before the next Pod competes with it.
+const refillDelay = 100 * time.Millisecond
+
 // Dialer makes the client of a provider, which lives until ctx ends.
 type Dialer func(ctx context.Context, object *v1alpha1.SandboxProvider, apiKey string, watchers Watchers) (sandbox.Provider, error)
 
@@ -78,8 +81,10 @@ func (r *ProviderReconciler) dial(c *connection, object *v1alpha1.SandboxProvide
 		},
 	})
 	account.Provider, err = r.Dial(ctx, object, key, Watchers{
-		Sandbox:  func(id string) { account.Doubt(id); r.notify(ctx, id) },
-		WarmPool: func(class string) { r.classes.wake(client.ObjectKey{Name: class}) },
+		Sandbox: func(id string) { account.Doubt(id); r.notify(ctx, id) },
+		WarmPool: func(class string) {
+			time.AfterFunc(refillDelay, func() { r.classes.wake(client.ObjectKey{Name: class}) })
+		},
 	})
 	if err != nil {
 		cancel()
