@@ -77,17 +77,17 @@ var _ = Describe("the API server", func() {
 	})
 
 	It("keeps an attachment when another is added, and when the manifest is applied again", func() {
-		original := manifest("SessionSandbox", "chat", input("text: a"))
+		original := manifest("SessionSandbox", "uploads", input("text: a"))
 		for _, step := range [][]string{
 			{original},
-			{manifest("SessionSandbox", "chat", "{attachments: [{name: one, text: a}]}"), "--server-side", "--field-manager=one"},
-			{manifest("SessionSandbox", "chat", "{attachments: [{name: two, text: b}]}"), "--server-side", "--field-manager=two"},
+			{manifest("SessionSandbox", "uploads", "{attachments: [{name: one, text: a}]}"), "--server-side", "--field-manager=one"},
+			{manifest("SessionSandbox", "uploads", "{attachments: [{name: two, text: b}]}"), "--server-side", "--field-manager=two"},
 			{original},
 			{original, "--server-side"},
 		} {
 			output, err := kubectl(step[0], append([]string{"apply", "-f", "-"}, step[1:]...)...)
 			Expect(err).NotTo(HaveOccurred(), output)
 		}
-		Expect(kubectl("", "get", "ssb", "chat", "-o", "jsonpath={.spec.attachments[*].name}")).To(Equal("one two"))
+		Expect(kubectl("", "get", "ssb", "uploads", "-o", "jsonpath={.spec.attachments[*].name}")).To(Equal("one two"))
 	})
 })
