@@ -19,7 +19,7 @@ import (
 var _ = Describe("cp", func() {
 	It("copies both ways, with a progress bar on a terminal only", func() {
 		const odd = "a: b+c#1%[id].txt"
-		name, _ := ensure("")
+		name, _ := available()
 		dir := GinkgoT().TempDir()
 		Expect(os.WriteFile(filepath.Join(dir, odd), []byte("content"), 0o644)).To(Succeed())
 		c := onTerminal("cp", filepath.Join(dir, odd), name+":docs/")

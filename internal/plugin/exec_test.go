@@ -24,7 +24,7 @@ var _ = Describe("exec", func() {
 		name    string
 		session *client.Session
 	)
-	BeforeEach(func() { name, session = ensure("") })
+	BeforeEach(func() { name, session = available() })
 
 	It("passes on input, both outputs and the exit code", func() {
 		cmd := command("exec", "-i", "ssb/"+name, "--workdir", "output", "-e", "A=b=c,d", "--", "sh", "-c", `cat; echo " $A $PWD"; echo oops >&2; exit 7`)
@@ -81,7 +81,7 @@ var _ = Describe("exec", func() {
 
 var _ = Describe("run and logs", func() {
 	It("follow a command to its exit code, and print its output again later", func() {
-		name, _ := ensure("")
+		name, _ := available()
 		Expect(finish(command("run", name, "--name", name, "-e", "WHO=me", "--", "sh", "-c", "echo $WHO; exit 3"))).To(Equal(result{
 			3, "me\n", "sandboxrun.sessionsandbox.dev/" + name + " created\ncommand terminated with exit code 3\n",
 		}))

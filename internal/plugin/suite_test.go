@@ -67,6 +67,14 @@ func ensure(text string) (string, *client.Session) {
 	return name, session
 }
 
+// available makes an empty session and waits for it, so that the plugin has no wait to tell of.
+func available() (string, *client.Session) {
+	GinkgoHelper()
+	name, session := ensure("")
+	must(session.Wait(ctx))
+	return name, session
+}
+
 func command(args ...string) *exec.Cmd {
 	cmd := exec.Command(must(os.Executable()), args...)
 	cmd.Args[0] = "kubectl-sandbox"
