@@ -27,9 +27,10 @@ dev-programs: tools-stack
 build: ## Build the four binaries into bin/
 	go build -o bin/ ./cmd/...
 
+# lint runs go vet. Here it would read every library again, which takes minutes.
 .PHONY: test
 test: tools-stack tools-storage tools-deploy sdk-deps ## Run the unit and envtest suites
-	CGO_ENABLED=1 go test -race -p 4 -timeout 25m ./...
+	CGO_ENABLED=1 go test -race -vet=off -p 4 -timeout 25m ./...
 
 .PHONY: lint
 lint: tools-lint ## Run go vet and golangci-lint
