@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/metrics"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
@@ -53,8 +54,8 @@ func (r *ProviderReconciler) open(ctx context.Context, p *provider) error {
 	if err != nil {
 		return err
 	}
-	address := fingerprint(p.Spec.E2B, p.Spec.Cube, p.Spec.Kubernetes)
-	if dialled := fingerprint(p.UID, address, key); dialled != p.dialled {
+	address := fingerprint.Of(16, p.Spec.E2B, p.Spec.Cube, p.Spec.Kubernetes)
+	if dialled := fingerprint.Of(16, p.UID, address, key); dialled != p.dialled {
 		next := &connection{dialled: dialled, address: address, identity: accountIdentity(p.SandboxProvider, key)}
 		if err := r.dial(next, p.SandboxProvider, key); err != nil {
 			return fmt.Errorf("SandboxProvider %q: %w", p.Name, err)

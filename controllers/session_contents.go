@@ -2,9 +2,6 @@ package controllers
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -13,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging"
 )
 
@@ -41,11 +39,11 @@ func (r *SessionReconciler) contentsOf(ctx context.Context, s *session) contents
 		return found
 	}
 	spec, class := &s.Spec, &s.class.Spec
-	revision := fingerprint(spec.Inputs, spec.Attachments, spec.WorkspaceFiles, spec.Setup,
+	revision := fingerprint.Of(16, spec.Inputs, spec.Attachments, spec.WorkspaceFiles, spec.Setup,
 		class.Workspace.AttachmentsDir, versions(fileReferences(spec)))
 	return contents{
 		revision: revision,
-		attempt:  fingerprint(revision, spec.Env, spec.Checkpoint, class.Env, class.Sources, class.Limits, class.Workspace, versions(referencesOf(spec))),
+		attempt:  fingerprint.Of(16, revision, spec.Env, spec.Checkpoint, class.Env, class.Sources, class.Limits, class.Workspace, versions(referencesOf(spec))),
 	}
 }
 
@@ -60,21 +58,15 @@ func (s *session) recheck() {
 func declarations(spec *v1alpha1.SessionSandboxSpec) map[string]bool {
 	all := map[string]bool{}
 	for _, entry := range slices.Concat(spec.Inputs, spec.WorkspaceFiles) {
-		all[fingerprint(entry)] = true
+		all[fingerprint.Of(16, entry)] = true
 	}
 	for _, attachment := range spec.Attachments {
-		all[fingerprint(attachment)] = true
+		all[fingerprint.Of(16, attachment)] = true
 	}
 	for _, step := range spec.Setup {
-		all[fingerprint(step)] = true
+		all[fingerprint.Of(16, step)] = true
 	}
 	return all
-}
-
-func fingerprint(parts ...any) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(parts) // API types and strings always encode
-	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
 // references names ConfigMaps and Secrets in a session's namespace.

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
@@ -33,7 +34,7 @@ func (r *SessionReconciler) publish(ctx context.Context, s *session) error {
 }
 
 func (r *SessionReconciler) writeConnection(ctx context.Context, s *session) (err error) {
-	purpose := fingerprint(s.box.ID, s.Status.Epoch, s.class.Spec.User, s.exposed(), s.account.address)
+	purpose := fingerprint.Of(16, s.box.ID, s.Status.Epoch, s.class.Spec.User, s.exposed(), s.account.address)
 	if r.connectionIsCurrent(ctx, s, purpose) {
 		return nil
 	}
@@ -140,7 +141,7 @@ func (s *session) connection() map[string][]byte {
 // connectionNames lists the names to try: the one in use, or else <name>-sandbox, and then one that only this object can want.
 func connectionNames(session *v1alpha1.SessionSandbox) []string {
 	const suffix = "-sandbox"
-	unique := "-" + fingerprint(session.UID)[:8] + suffix
+	unique := "-" + fingerprint.Of(8, session.UID) + suffix
 	stem := session.Name[:min(len(session.Name), validation.DNS1123SubdomainMaxLength-len(unique))]
 	names := []string{session.Name + suffix, strings.TrimRight(stem, ".") + unique}
 	if len(names[0]) > validation.DNS1123SubdomainMaxLength || session.Status.ConnectionSecret == names[1] {

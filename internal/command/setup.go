@@ -2,15 +2,13 @@ package command
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
@@ -53,7 +51,7 @@ func (r record) dir() Dir { return Dir(setupRoot + "/" + r.declaration + "." + r
 func Setup(ctx context.Context, box *envd.Client, workspace v1alpha1.Workspace, steps []Step, attempt string) error {
 	wanted := make([]record, len(steps))
 	for i, step := range steps {
-		wanted[i] = record{declaration: fingerprint(step.SetupStep), attempt: fingerprint([]any{attempt, step.Env})}
+		wanted[i] = record{declaration: fingerprint.Of(16, step.SetupStep), attempt: fingerprint.Of(16, attempt, step.Env)}
 	}
 	known, err := forgetOthers(ctx, box, wanted)
 	if err != nil {
@@ -120,10 +118,4 @@ func runStep(ctx context.Context, job Job) error {
 		}
 	}
 	return problem.New(v1alpha1.ReasonSetupFailed, "%s", message)
-}
-
-func fingerprint(value any) string {
-	encoded, _ := json.Marshal(value) // strings, and structs and maps of them
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:8])
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/source"
 )
@@ -63,7 +64,7 @@ func (it *item) pin() string {
 	} else if entry.HTTP != nil {
 		entry.HTTP = &v1alpha1.HTTPSource{}
 	}
-	return source.Fingerprint(it.List, entry)[:24]
+	return fingerprint.Of(24, it.List, entry)
 }
 
 func (it *item) declaredDigest() string {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/cache"
@@ -43,7 +44,7 @@ type parcel struct {
 }
 
 func (p *parcel) stamp() string {
-	return source.Fingerprint(p.pin(), p.path, p.content.digest, p.content.commit)[:32]
+	return fingerprint.Of(32, p.pin(), p.path, p.content.digest, p.content.commit)
 }
 
 func (p *parcel) matches(r record) bool {

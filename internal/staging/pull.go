@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/box"
@@ -157,7 +158,7 @@ func (r *run) pullFolder(ctx context.Context, p *parcel, objects []source.Locati
 		}
 		listed.Files[i].Sum = got[file.Name].Sum
 	}
-	if err := p.accept(content{digest: source.Fingerprint(encodeIndex(listed.Files))}); err != nil {
+	if err := p.accept(content{digest: fingerprint.Of(64, encodeIndex(listed.Files))}); err != nil {
 		return err
 	}
 	return r.describeTree(p, listed)

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"connectrpc.com/connect"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/guard"
 )
 
 // The kinds of failure, for errors.Is. A call whose context ends returns that context's cause.
@@ -61,10 +62,7 @@ func (c *Client) fail(kind error, detail string) error {
 }
 
 func (c *Client) unreachable(err error) error {
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err
-	}
-	return c.fail(ErrUnavailable, err.Error())
+	return c.fail(ErrUnavailable, guard.WithoutURL(err).Error())
 }
 
 // refusal reads an answer of envd, whose code is a number or a Connect code, or of a proxy before it.

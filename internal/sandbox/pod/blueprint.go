@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
@@ -72,7 +73,7 @@ func newBlueprint(class *v1alpha1.SandboxClass, options Options) (*blueprint, er
 		policies: []*networkingv1.NetworkPolicy{peers, egress},
 	}
 	// A lease cannot be shortened, so a Pod that was kept warm on a longer one does not fit.
-	b.shape = fingerprint(b.labels, b.spec, warmLease(class))
+	b.shape = fingerprint.Of(20, b.labels, b.spec, warmLease(class))
 	return b, nil
 }
 

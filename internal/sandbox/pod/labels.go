@@ -2,14 +2,14 @@ package pod
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 )
 
 const (
@@ -46,12 +46,7 @@ func labelValue(name string) string {
 	if len(validation.IsValidLabelValue(name)) == 0 {
 		return name
 	}
-	return fingerprint(name)
-}
-
-func fingerprint(values ...any) string {
-	digest := sha256.Sum256(encode(values))
-	return hex.EncodeToString(digest[:10])
+	return fingerprint.Of(20, name)
 }
 
 // encode is for values that always have a JSON form.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
@@ -58,7 +59,7 @@ func egressPolicy(egress v1alpha1.Egress, options Options) (*networkingv1.Networ
 			rules = []networkingv1.NetworkPolicyEgressRule{{To: peers}}
 		}
 	}
-	policy := newPolicy("egress", labelEgress, fingerprint(rules), options)
+	policy := newPolicy("egress", labelEgress, fingerprint.Of(20, rules), options)
 	policy.Spec.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}
 	policy.Spec.Egress = rules
 	return policy, nil
@@ -83,7 +84,7 @@ func allowedPeers(allow []string) ([]networkingv1.NetworkPolicyPeer, error) {
 func newPolicy(kind, label, value string, options Options) *networkingv1.NetworkPolicy {
 	selector := labels.Merge(options.ownLabels(), labels.Set{label: value})
 	return &networkingv1.NetworkPolicy{
-		ObjectMeta: metav1.ObjectMeta{Name: "sandbox-" + kind + "-" + fingerprint(selector), Labels: selector},
+		ObjectMeta: metav1.ObjectMeta{Name: "sandbox-" + kind + "-" + fingerprint.Of(20, selector), Labels: selector},
 		Spec:       networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: selector}},
 	}
 }

@@ -21,6 +21,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/guard"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
@@ -40,7 +41,7 @@ type revision struct {
 	branch plumbing.ReferenceName
 }
 
-func (g *gitSource) ID() string { return Fingerprint("git", g.spec, g.access.Limits) }
+func (g *gitSource) ID() string { return fingerprint.Of(64, "git", g.spec, g.access.Limits) }
 
 func (g *gitSource) Fetch(ctx context.Context, want Want, sink Sink) (Version, error) {
 	commit, err := g.fetch(ctx, want, sink)

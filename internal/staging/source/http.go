@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/guard"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 )
@@ -19,7 +20,7 @@ type httpSource struct {
 	access Access
 }
 
-func (h *httpSource) ID() string { return Fingerprint("http", h.spec) }
+func (h *httpSource) ID() string { return fingerprint.Of(64, "http", h.spec) }
 
 func (h *httpSource) Fetch(ctx context.Context, want Want, sink Sink) (Version, error) {
 	request, err := h.request(ctx)
@@ -27,7 +28,7 @@ func (h *httpSource) Fetch(ctx context.Context, want Want, sink Sink) (Version, 
 		return Version{}, err
 	}
 	// An ETag means something only for one address, and a Secret may have changed that.
-	scope := Fingerprint(request.URL.String(), request.Header)
+	scope := fingerprint.Of(64, request.URL.String(), request.Header)
 	file := &httpFile{client: guard.Client(h.access.Sources), request: request}
 	if etag, ok := strings.CutPrefix(want.Unless, scope); ok {
 		file.unless = etag

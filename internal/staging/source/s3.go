@@ -19,6 +19,7 @@ import (
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/bucket"
+	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/archive"
 )
@@ -40,7 +41,7 @@ type s3Object struct {
 	Size      int64
 }
 
-func (s *s3Source) ID() string { return Fingerprint("s3", s.spec, s.access.Limits) }
+func (s *s3Source) ID() string { return fingerprint.Of(64, "s3", s.spec, s.access.Limits) }
 
 func (s *s3Source) Fetch(ctx context.Context, want Want, sink Sink) (_ Version, err error) {
 	defer s.describe(&err)
@@ -48,7 +49,7 @@ func (s *s3Source) Fetch(ctx context.Context, want Want, sink Sink) (_ Version, 
 	if err != nil {
 		return Version{}, err
 	}
-	version := Version{Validator: Fingerprint(objects)}
+	version := Version{Validator: fingerprint.Of(64, objects)}
 	if version.Validator == want.Unless {
 		return version, ErrUnchanged
 	}

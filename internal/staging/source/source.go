@@ -4,9 +4,6 @@ package source
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -116,13 +113,6 @@ func Locate(ctx context.Context, spec *v1alpha1.Source, access Access) ([]Locati
 		return (&s3Source{spec: spec.S3, access: access}).locate(ctx)
 	}
 	return (&httpSource{spec: spec.HTTP, access: access}).locate(ctx)
-}
-
-// Fingerprint is the SHA-256 of the values' JSON.
-func Fingerprint(values ...any) string {
-	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode(values) // API types and strings always encode.
-	return hex.EncodeToString(digest.Sum(nil))
 }
 
 // redact shows an address without its query and credentials.

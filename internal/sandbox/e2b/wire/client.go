@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sessionsandbox/sessionsandbox/internal/guard"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
 )
@@ -108,11 +109,8 @@ func (c *Client) Do(ctx context.Context, r Request) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	header, err := c.exchange(ctx, r)
-	if withURL, ok := errors.AsType[*url.Error](err); ok { // the URL may hold a password
-		err = withURL.Err
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w", r.Method, r.Path, err)
+		return nil, fmt.Errorf("%s %s: %w", r.Method, r.Path, guard.WithoutURL(err)) // the URL may hold a password
 	}
 	return header, nil
 }
