@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sessionsandbox/sessionsandbox/internal/agent/rest"
+	"github.com/sessionsandbox/sessionsandbox/internal/bulk"
 )
 
 const (
@@ -53,7 +54,7 @@ func writeFile(path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
+	_, err = bulk.Copy(file, content)
 	return errors.Join(err, file.Close())
 }
 

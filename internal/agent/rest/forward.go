@@ -7,6 +7,8 @@ import (
 	"net/http/httputil"
 	"sync"
 	"sync/atomic"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/bulk"
 )
 
 // Forward streams r, which may be a WebSocket, to address and its answer back. The Host header stays.
@@ -57,6 +59,8 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	b.ended.Store(err == io.EOF)
 	return n, err
 }
+
+func (b *countedBody) WriteTo(w io.Writer) (int64, error) { return bulk.Copy(w, b) }
 
 // Streams are cut as a matter of course, and the client is the one to hear of it.
 var quiet = log.New(io.Discard, "", 0)

@@ -80,7 +80,7 @@ var sharedTransport = &http.Transport{
 	MaxIdleConnsPerHost: 128, // all sandboxes behind a gateway share one host
 	IdleConnTimeout:     50 * time.Second,
 	DisableCompression:  true,
-	WriteBufferSize:     36 << 10, // one chunk of an upload and its framing, in one system call
+	WriteBufferSize:     36 << 10, // a small upload and its framing, in one system call
 
 	MaxResponseHeaderBytes: 64 << 10,
 }

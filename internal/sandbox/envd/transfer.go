@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+
+	"github.com/sessionsandbox/sessionsandbox/internal/bulk"
 )
 
 const maxUploadAnswerBytes = 64 << 10
@@ -82,6 +84,8 @@ func (u *uploadBody) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+func (u *uploadBody) WriteTo(w io.Writer) (int64, error) { return bulk.Copy(w, u) }
 
 // finish hands the source back: after an early answer, the transport would go on reading it.
 func (u *uploadBody) finish() error {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
+	"github.com/sessionsandbox/sessionsandbox/internal/bulk"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 )
 
@@ -17,8 +17,6 @@ const (
 	fruitlessAttempts = 3
 	resumeDelay       = 200 * time.Millisecond
 )
-
-var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
 // opener returns a source's bytes from offset on, or all of them if it says so.
 type opener func(offset int64) (body io.ReadCloser, fromStart bool, err error)
@@ -78,8 +76,6 @@ func (t *tally) copyFrom(open opener) error {
 			return err
 		}
 	}
-	buffer := buffers.Get().(*[256 << 10]byte)
-	defer buffers.Put(buffer)
-	_, err = io.CopyBuffer(t, body, buffer[:])
+	_, err = bulk.Copy(t, body)
 	return err
 }
