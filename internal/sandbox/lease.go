@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	renewalTick    = 100 * time.Millisecond
-	renewalWorkers = 32
 	renewalTimeout = 15 * time.Second
+	// renewalWorkers spares the provider. When that is too slow and leases run low, urgentWorkers take over.
+	renewalWorkers = 32
+	urgentWorkers  = 256
 )
 
 // lease is the deadline of a sandbox at its provider.
@@ -52,6 +55,14 @@ func (l *lease) short(now time.Time) bool {
 	return l.length > 0 && l.deadline.Sub(now) < l.length*2/3
 }
 
+// share is how much of the pool of urgentWorkers the lease's renewal takes.
+func (l *lease) share(now time.Time) int64 {
+	if !l.deadline.IsZero() && l.deadline.Sub(now) < l.length/2 {
+		return 1
+	}
+	return urgentWorkers / renewalWorkers
+}
+
 // Hold has the account renew a sandbox's lease whenever it runs, until it is paused or deleted,
 // or no status names it any more.
 func (a *Account) Hold(id string, length time.Duration) {
@@ -71,18 +82,26 @@ func (a *Account) Capped(id string) (time.Time, bool) {
 
 // KeepLeases renews leases until ctx ends. It has workers of its own, so that no create or transfer delays it.
 func (a *Account) KeepLeases(ctx context.Context) {
-	var workers errgroup.Group
-	workers.SetLimit(renewalWorkers)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	pool := semaphore.NewWeighted(urgentWorkers)
 	ticker := time.NewTicker(renewalTick)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			_ = workers.Wait() // they return no errors
 			return
 		case now := <-ticker.C:
 			for _, id := range a.due(now) {
-				workers.Go(func() error { a.renew(ctx, id); return nil })
+				seen := a.recall(id)
+				share := seen.lease.share(time.Now())
+				if pool.Acquire(ctx, share) != nil {
+					return
+				}
+				workers.Go(func() {
+					defer pool.Release(share)
+					a.renew(ctx, id)
+				})
 			}
 		}
 	}

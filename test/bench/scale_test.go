@@ -124,6 +124,7 @@ var _ = Describe("With a provider that starts no processes", func() {
 		time.Sleep(lease / 3)
 		smallCPU, smallMemory := r.steady()
 		r.burst(9000, nil)
+		Expect(r.provider.missedLeases()).To(BeZero(), "during the burst")
 		largeCPU, largeMemory := r.steady()
 		report("10,000 against 1,000: CPU %.1f times, memory %.1f times (target 12)", largeCPU/smallCPU, largeMemory/smallMemory)
 

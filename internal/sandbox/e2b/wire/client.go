@@ -36,7 +36,7 @@ var httpClient = &http.Client{
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: quick},
-		MaxIdleConnsPerHost: 64,
+		MaxIdleConnsPerHost: 320,
 		IdleConnTimeout:     time.Minute,
 	},
 	// Go would pass X-API-Key on to any host.
