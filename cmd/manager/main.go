@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -64,6 +65,10 @@ func run() error {
 	options.Logger = zap.New(zap.UseFlagOptions(&logging))
 	ctrl.SetLogger(options.Logger)
 	klog.SetLogger(options.Logger)
+
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(70) // the heap is mostly cached objects, which Go's default would double
+	}
 
 	restConfig, err := ctrl.GetConfig()
 	if err != nil {
