@@ -1,4 +1,4 @@
-// Package bulk copies large streams. With io.Copy's 32 KiB at a time, staging a large file takes a fifth longer.
+// Package bulk copies large streams, in fewer system calls than io.Copy makes with its 32 KiB.
 package bulk
 
 import (
