@@ -142,6 +142,25 @@ var _ = Describe("a sandbox's lifetime", func() {
 			Consistently(reasonsOf, 2*time.Second).WithArguments([]*v1alpha1.SessionSandbox{session}).Should(HaveKey(v1alpha1.ReasonSandboxLost))
 		})
 
+		It("does not hide a loss that it finds as the timeout passes", func() {
+			start(withProvider("syncInterval: 1h"), withClass("idle: {timeout: 2s, action: Release, discardWork: true}"))
+			session := awaitReady(newSession("chat", "reprovision: Never"))
+			env.Local.Kill(session.Status.Sandbox.ID)
+			awaitStalled(session, v1alpha1.ReasonSandboxLost)
+		})
+
+		It("does not hide a loss after a release that was called off", func() {
+			start(withClass("idle: {timeout: 1s, action: Release, discardWork: true}"))
+			env.Proxy.Inject(faultproxy.Delete, faultproxy.Status(503), faultproxy.Forever)
+			session := newSession("chat", "reprovision: Never")
+			Eventually(env.Proxy.Count).WithArguments(faultproxy.Delete).Should(BeNumerically(">", 0))
+			patch(defaultClass(), "spec: {idle: null}")
+			Eventually(func() string { return fresh(session).Status.IdleTimeout }).Should(BeEmpty())
+			awaitEpoch(session, 1)
+			env.Local.Kill(session.Status.Sandbox.ID)
+			awaitStalled(session, v1alpha1.ReasonSandboxLost)
+		})
+
 		It("is paused, and woken by each kind of activity", func() {
 			start(withClass("{idle: {timeout: 1s}, onLeaseExpiry: Pause}"))
 			session := newSession("chat", "")

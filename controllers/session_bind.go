@@ -44,22 +44,17 @@ func (r *SessionReconciler) bind(ctx context.Context, s *session) error {
 
 	r.noteRepairs(s, found)
 	if found.Lost {
-		s.memory.stop()
-		s.Status.Sandbox.State = v1alpha1.SandboxLost
-		if s.Status.Sandbox.ID == s.memory.releasing {
-			s.Status.Sandbox.State = v1alpha1.SandboxReleased
-		}
-		s.Status.FilesStatus = staging.Pending(s.SessionSandbox, s.class)
+		s.noteAbsence()
 	}
 	switch {
 	case err != nil:
 		return err
 	case found.Box.ID == "" && s.intent == run:
-		return sandbox.Undecided(time.Millisecond, "moving to the class's provider")
+		return sandbox.Undecided(time.Millisecond, "the sandbox is gone")
 	case found.Box.ID == "":
 		return nil
 	}
-	s.box, s.binding, s.memory.releasing = found.Box, found.Record, ""
+	s.box, s.binding = found.Box, found.Record
 	if !s.Status.Sandbox.Exists() || s.Status.Sandbox.ID != s.box.ID {
 		r.noteNewSandbox(s, found)
 	}
@@ -103,7 +98,7 @@ func (r *SessionReconciler) protect(ctx context.Context, s *session) error {
 // permitCreate returns the environment of a new sandbox, or says why there shall be none.
 func (r *SessionReconciler) permitCreate(ctx context.Context, s *session) (map[string]string, error) {
 	last := s.Status.Sandbox
-	if s.Spec.Reprovision == v1alpha1.ReprovisionNever && last != nil && last.State != v1alpha1.SandboxReleased && last.ID != s.memory.releasing {
+	if s.Spec.Reprovision == v1alpha1.ReprovisionNever && last != nil && last.State != v1alpha1.SandboxReleased && !last.Releasing {
 		return nil, problem.New(v1alpha1.ReasonSandboxLost, "sandbox %s is gone and reprovision is Never; set it to Always for a new one", last.ID)
 	}
 	if s.refusal != nil {
@@ -129,6 +124,20 @@ func (r *SessionReconciler) noteRepairs(s *session, found sandbox.Resolution) {
 		if s.intent == doze && s.Status.Idle == nil {
 			s.intent = run
 		}
+	}
+}
+
+// noteAbsence records that the sandbox in status is gone: by a release that was cut short, or else lost.
+func (s *session) noteAbsence() {
+	s.memory.stop()
+	s.Status.FilesStatus = staging.Pending(s.SessionSandbox, s.class)
+	if last := s.Status.Sandbox; last.Releasing {
+		last.State, last.Releasing = v1alpha1.SandboxReleased, false
+		return
+	}
+	s.Status.Sandbox.State = v1alpha1.SandboxLost
+	if s.intent == doze && s.Status.Idle == nil { // rest would hide the loss
+		s.intent = run
 	}
 }
 

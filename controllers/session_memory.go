@@ -30,9 +30,7 @@ type memory struct {
 	newSince time.Time
 	search   sandbox.Search
 	// untouched is a sandbox that this process made and has not sent anything to.
-	untouched string
-	// releasing is a sandbox that this process set out to delete, whose absence is then no loss.
-	releasing  string
+	untouched  string
 	generation int64
 	annotation string
 	published  publication

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -128,11 +129,15 @@ func (r *SessionReconciler) rest(ctx context.Context, s *session) error {
 	if s.box.State == sandbox.Paused && s.Status.Sandbox.State == v1alpha1.SandboxRunning && holds(s.Status.Status, v1alpha1.ConditionCheckpointed) {
 		meta.RemoveStatusCondition(&s.Status.Conditions, v1alpha1.ConditionCheckpointed) // the provider paused it, with no save first
 	}
+	idleRelease := s.intent == doze && s.class.Spec.Idle.Action == v1alpha1.IdleRelease && s.Status.Idle == nil
+	if s.Status.Sandbox != nil && !idleRelease {
+		s.Status.Sandbox.Releasing = false
+	}
 	var err error
 	switch {
 	case s.intent == run:
 		return nil
-	case s.intent == expire, s.intent == doze && s.class.Spec.Idle.Action == v1alpha1.IdleRelease && s.Status.Idle == nil:
+	case s.intent == expire, idleRelease:
 		err = r.release(ctx, s)
 	default:
 		err = r.pause(ctx, s)
@@ -179,22 +184,35 @@ func (r *SessionReconciler) release(ctx context.Context, s *session) error {
 		case !ended:
 			return s.awaitSave()
 		case err != nil && s.intent == doze:
-			s.intent = run // it stays usable, and the Checkpointed condition says why
+			s.intent, s.Status.Sandbox.Releasing = run, false // it stays usable, and the Checkpointed condition says why
 			return nil
 		case err != nil:
 			return problem.New(v1alpha1.ReasonCheckpointFailed, "the session is past its maxAge, but is kept until its work is saved: %w", err)
 		}
 	}
 	if s.Status.Sandbox.Exists() {
-		s.memory.releasing = s.Status.Sandbox.ID
+		if s.intent == doze && !s.Status.Sandbox.Releasing {
+			return s.announceRelease(ctx)
+		}
 		if err := r.lifecycle(s.account.Account).Destroy(ctx, sandbox.SessionOf(r.Installation, s.SessionSandbox, s.class)); err != nil {
 			return err
 		}
 	}
 	s.binding = binding.Record{State: binding.Absent}
 	s.memory.seated.Store(false)
-	s.Status.Sandbox.State = v1alpha1.SandboxReleased
+	s.Status.Sandbox.State, s.Status.Sandbox.Releasing = v1alpha1.SandboxReleased, false
 	return nil
+}
+
+// announceRelease puts the release in status ahead of the delete, so that a crash between the two does not read as a loss.
+func (s *session) announceRelease(ctx context.Context) error {
+	s.account.Doubt(s.box.ID) // nor may a loss since the last sync read as a release
+	_, err := s.account.Observe(ctx, s.box.ID)
+	if err != nil && !errors.Is(err, sandbox.ErrGone) {
+		return err
+	}
+	s.Status.Sandbox.Releasing = err == nil
+	return sandbox.Undecided(time.Millisecond, "releasing an idle sandbox")
 }
 
 // occasion names the decision to rest. A save counts for it only if it began after the last activity.

@@ -195,6 +195,9 @@ type BoundSandbox struct {
 	Template string `json:"template,omitempty"`
 	// State is Running, Paused, Released or Lost.
 	State SandboxState `json:"state"`
+	// Releasing is true while the operator deletes it for being idle. Its absence is then no loss.
+	// +optional
+	Releasing bool `json:"releasing,omitempty"`
 	// CreatedAt is when it was made.
 	// +optional
 	CreatedAt metav1.Time `json:"createdAt,omitzero"`

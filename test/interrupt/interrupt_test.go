@@ -102,8 +102,13 @@ func (s session) read() error {
 	return env.Client.Get(ctx, client.ObjectKeyFromObject(s), s.SessionSandbox)
 }
 
+func patchSpec(object client.Object, spec string) {
+	GinkgoHelper()
+	Expect(env.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":%s}`, spec)))).To(Succeed())
+}
+
 func (s session) setPaused(paused bool) {
-	Expect(env.Client.Patch(ctx, s.SessionSandbox, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, paused)))).To(Succeed())
+	patchSpec(s.SessionSandbox, fmt.Sprintf(`{"paused":%t}`, paused))
 	await(func(g Gomega) {
 		g.Expect(s.read()).To(Succeed())
 		g.Expect(s.Status.ObservedGeneration).To(Equal(s.Generation))
@@ -210,6 +215,26 @@ var _ = Describe("the promises hold through a mishap at every external call", fu
 			s.setPaused(false)
 			s.settle(1)
 		}, nothing)
+	})
+
+	It("of an idle release, which is never taken for a loss", func() {
+		steady()
+		patchSpec(s.SessionSandbox, `{"reprovision":"Never"}`)
+		class := &v1alpha1.SandboxClass{ObjectMeta: metav1.ObjectMeta{Name: stack.ClassName}}
+		DeferCleanup(patchSpec, class, `{"idle":null}`)
+		throughEveryMishap(nothing, func() {
+			patchSpec(class, `{"idle":{"timeout":"1s","action":"Release","discardWork":true}}`)
+			await(func(g Gomega) {
+				g.Expect(s.read()).To(Succeed())
+				g.Expect(s.Status.Idle).NotTo(BeNil(), "%v", s.Status.Conditions)
+			})
+			Expect(s.Status.Sandbox.State).To(Equal(v1alpha1.SandboxReleased))
+			Expect(env.Local.IDs()).To(BeEmpty())
+		}, func() {
+			patchSpec(class, `{"idle":null}`)
+			s.settle(s.Status.Epoch + 1)
+			Expect(s.Status.LastReplacement.Reason).To(Equal(v1alpha1.ReasonReleased))
+		})
 	})
 
 	It("of a deletion", func() {

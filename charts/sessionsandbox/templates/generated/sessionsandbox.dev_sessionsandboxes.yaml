@@ -1465,6 +1465,10 @@ spec:
                   provider:
                     description: Provider names the SandboxProvider that made it.
                     type: string
+                  releasing:
+                    description: Releasing is true while the operator deletes it for
+                      being idle. Its absence is then no loss.
+                    type: boolean
                   revision:
                     description: |-
                       Revision is a fingerprint of the files and setup last applied to it in full, or "partial" while they have to be checked.
