@@ -67,8 +67,7 @@ func (p *provider) mayYetBind(ctx context.Context, orphan sandbox.Orphan, sessio
 		if !last.Exists() || last.Provider != p.Name || sandbox.Identify(&sessions[i]) != orphan.Identity {
 			continue
 		}
-		p.account.Doubt(last.ID)
-		if _, err := p.account.Observe(ctx, last.ID); err != nil {
+		if _, err := p.account.Inspect(ctx, last.ID); err != nil {
 			return true
 		}
 	}

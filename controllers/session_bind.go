@@ -121,7 +121,7 @@ func (r *SessionReconciler) noteRepairs(s *session, found sandbox.Resolution) {
 		event{false, "BindingRebuilt", "Repair", "rebuilt the binding around sandbox " + found.Box.ID}.send(r.Recorder, s.SessionSandbox)
 		// What emptied Redis took the turn lease too, so its absence is no sign of idleness.
 		s.touch()
-		if s.intent == doze && s.Status.Idle == nil {
+		if s.goingIdle() {
 			s.intent = run
 		}
 	}
@@ -136,7 +136,7 @@ func (s *session) noteAbsence() {
 		return
 	}
 	s.Status.Sandbox.State = v1alpha1.SandboxLost
-	if s.intent == doze && s.Status.Idle == nil { // rest would hide the loss
+	if s.goingIdle() { // rest would hide the loss
 		s.intent = run
 	}
 }

@@ -81,6 +81,11 @@ func (r *SessionReconciler) plan(ctx context.Context, s *session) error {
 	return nil
 }
 
+// goingIdle reports whether the idle timeout has passed, and status does not say so yet.
+func (s *session) goingIdle() bool {
+	return s.intent == doze && s.Status.Idle == nil
+}
+
 // touch restarts the idle clock.
 func (s *session) touch() {
 	s.memory.touch()
@@ -129,7 +134,7 @@ func (r *SessionReconciler) rest(ctx context.Context, s *session) error {
 	if s.box.State == sandbox.Paused && s.Status.Sandbox.State == v1alpha1.SandboxRunning && holds(s.Status.Status, v1alpha1.ConditionCheckpointed) {
 		meta.RemoveStatusCondition(&s.Status.Conditions, v1alpha1.ConditionCheckpointed) // the provider paused it, with no save first
 	}
-	idleRelease := s.intent == doze && s.class.Spec.Idle.Action == v1alpha1.IdleRelease && s.Status.Idle == nil
+	idleRelease := s.goingIdle() && s.class.Spec.Idle.Action == v1alpha1.IdleRelease
 	if s.Status.Sandbox != nil && !idleRelease {
 		s.Status.Sandbox.Releasing = false
 	}
@@ -146,7 +151,7 @@ func (r *SessionReconciler) rest(ctx context.Context, s *session) error {
 		return err
 	}
 	s.Status.MaxAgeReached = s.intent == expire
-	if s.intent == doze && s.Status.Idle == nil {
+	if s.goingIdle() {
 		s.Status.Idle = &v1alpha1.IdleStatus{Since: metav1.NewTime(s.now), Generation: s.Generation, ActiveAt: s.Annotations[v1alpha1.AnnotationActiveAt]}
 	}
 	s.memory.stop()
@@ -206,8 +211,7 @@ func (r *SessionReconciler) release(ctx context.Context, s *session) error {
 
 // announceRelease puts the release in status ahead of the delete, so that a crash between the two does not read as a loss.
 func (s *session) announceRelease(ctx context.Context) error {
-	s.account.Doubt(s.box.ID) // nor may a loss since the last sync read as a release
-	_, err := s.account.Observe(ctx, s.box.ID)
+	_, err := s.account.Inspect(ctx, s.box.ID) // nor may a loss since the last sync read as a release
 	if err != nil && !errors.Is(err, sandbox.ErrGone) {
 		return err
 	}

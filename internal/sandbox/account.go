@@ -151,8 +151,8 @@ func (a *Account) Doubt(id string) {
 	}
 }
 
-// inspect is Observe on the provider's word alone.
-func (a *Account) inspect(ctx context.Context, id string) (Sandbox, error) {
+// Inspect is Observe on the provider's word alone.
+func (a *Account) Inspect(ctx context.Context, id string) (Sandbox, error) {
 	a.Doubt(id)
 	return a.Observe(ctx, id)
 }

@@ -113,7 +113,7 @@ func (r *resolver) followBinding(ctx context.Context) (bool, error) {
 		}
 	case binding.Valid:
 		if !r.outran(r.found) {
-			if done, err := r.keepBound(ctx, r.Account.inspect); done || err != nil {
+			if done, err := r.keepBound(ctx, r.Account.Inspect); done || err != nil {
 				return done, err
 			}
 		}
@@ -139,7 +139,7 @@ func (r *resolver) rebind(ctx context.Context) (bool, error) {
 	if r.current() == "" {
 		return false, nil
 	}
-	box, alive, err := r.alive(ctx, r.Account.inspect, r.current())
+	box, alive, err := r.alive(ctx, r.Account.Inspect, r.current())
 	if !alive {
 		return false, err
 	}
@@ -158,7 +158,7 @@ func (r *resolver) adoptAnnotated(ctx context.Context) (bool, error) {
 	if r.Adopt == "" || r.remembers(r.Adopt) {
 		return false, nil
 	}
-	box, alive, err := r.alive(ctx, r.Account.inspect, r.Adopt)
+	box, alive, err := r.alive(ctx, r.Account.Inspect, r.Adopt)
 	if !alive {
 		return false, err
 	}
@@ -202,7 +202,7 @@ func (r *resolver) adoptTagged(ctx context.Context) (bool, error) {
 // reach checks a sandbox that was found by its tags. Where a token comes from create alone, the sandbox of
 // a lost reply can never be entered. Nobody has used it, so it is deleted.
 func (r *resolver) reach(ctx context.Context, id string) (Sandbox, bool, error) {
-	box, alive, err := r.alive(ctx, r.Account.inspect, id)
+	box, alive, err := r.alive(ctx, r.Account.Inspect, id)
 	if !alive || box.State != Running || box.Tags[TagOwner] != r.UID || r.remembers(id) {
 		return box, alive, err
 	}
