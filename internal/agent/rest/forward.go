@@ -46,16 +46,21 @@ func Forward(w http.ResponseWriter, r *http.Request, via http.RoundTripper, addr
 				p.Out.Body = io.NopCloser(body)
 			}
 		},
-		Transport:      via,
-		BufferPool:     buffers,
-		ErrorLog:       quiet,
-		ModifyResponse: func(*http.Response) error { announceClose(); return nil },
+		Transport: via,
+		ErrorLog:  quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			announceClose()
 			if err = refusal(err); err != nil {
 				WriteError(w, err)
 			}
 		},
+	}
+	proxy.ModifyResponse = func(response *http.Response) error {
+		announceClose()
+		if proxy.BufferPool = fileBuffers; response.ContentLength < 0 {
+			proxy.BufferPool = streamBuffers
+		}
+		return nil
 	}
 	proxy.ServeHTTP(w, r)
 }
@@ -79,15 +84,19 @@ func (b *countedBody) WriteTo(w io.Writer) (int64, error) { return bulk.Copy(w, 
 // Streams are cut as a matter of course, and the client is the one to hear of it.
 var quiet = log.New(io.Discard, "", 0)
 
-const bufferBytes = 64 << 10
+// An answer holds its buffer until it ends. One of unknown length, such as a command's output, may stay open for hours.
+var fileBuffers, streamBuffers = &bufferPool{size: 64 << 10}, &bufferPool{size: 8 << 10}
 
-var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferBytes]byte) }}}
-
-type bufferPool struct{ pool sync.Pool }
-
-func (b *bufferPool) Get() []byte {
-	buffer, _ := b.pool.Get().(*[bufferBytes]byte)
-	return buffer[:]
+type bufferPool struct {
+	size int
+	pool sync.Pool
 }
 
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[]byte); ok {
+		return *buffer
+	}
+	return make([]byte, b.size)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put(&buffer) }
