@@ -81,7 +81,7 @@ func (w *prepareWork) reportReason(reason string) {
 
 func (w *prepareWork) stage(ctx context.Context) error {
 	w.reportReason(v1alpha1.ReasonStaging)
-	_, err := w.stageFiles(ctx)
+	_, err := w.stageFiles(ctx, w.confirmSpec)
 	if isInterruption(ctx, err) {
 		return err
 	}
@@ -105,13 +105,13 @@ func (w *prepareWork) awaitsTask(ctx context.Context) bool {
 	return run.Status.StartTime == nil
 }
 
-func (w *prepareWork) stageFiles(ctx context.Context) (v1alpha1.FilesStatus, error) {
+func (w *prepareWork) stageFiles(ctx context.Context, confirm func(context.Context) error) (v1alpha1.FilesStatus, error) {
 	showFiles := func(files v1alpha1.FilesStatus) { w.attempt.update(func(p *progress) { p.files = &files }) }
 	w.inside.stagingUntil.Store(math.MaxInt64)
 	defer func() { w.inside.stagingUntil.Store(time.Now().UnixNano()) }()
 	report, err := w.stager.Stage(ctx, staging.Request{
 		Session: w.object, Class: w.class, Sandbox: w.client, Objects: w.Objects(w.object.Namespace), Secrets: w.inside.secrets,
-		Fresh: w.empty, Overwrite: w.awaitsTask(ctx), Verify: w.interrupted(), Progress: showFiles,
+		Fresh: w.empty, Overwrite: w.awaitsTask(ctx), Verify: w.interrupted(), Progress: showFiles, Confirm: confirm,
 	})
 	showFiles(report.Files)
 	w.attempt.update(func(p *progress) { p.restaged = append(p.restaged, report.Missing...) })

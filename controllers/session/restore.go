@@ -137,7 +137,7 @@ func (w *prepareWork) bringBack(ctx context.Context, saved *checkpoint.Saved) er
 	if err := w.layWork(ctx, saved, checkpoint.RestoreOptions{KillHolders: ranSteps}); err != nil {
 		return err
 	}
-	if _, err := w.stageFiles(ctx); isInterruption(ctx, err) {
+	if _, err := w.stageFiles(ctx, w.confirmUnrestored); isInterruption(ctx, err) {
 		return err
 	}
 	if err := w.replay(ctx, late); err != nil {
@@ -159,11 +159,14 @@ func checkFit(bytes, diskBytes int64) error {
 
 // stageForReplay gives the steps the declared files that they first ran on. One that cannot be had does not hold back the work.
 func (w *prepareWork) stageForReplay(ctx context.Context, saved *checkpoint.Saved) error {
+	if err := w.confirmUnrestored(ctx); err != nil {
+		return err
+	}
 	request := w.checkpointRequest(w.client)
 	if err := saved.RestoreDeclared(ctx, request); err != nil {
 		return err
 	}
-	files, err := w.stageFiles(ctx)
+	files, err := w.stageFiles(ctx, w.confirmUnrestored)
 	if isInterruption(ctx, err) {
 		return err
 	}
@@ -182,6 +185,9 @@ func (w *prepareWork) stageForReplay(ctx context.Context, saved *checkpoint.Save
 // layWork lays the saved work over the sandbox's files. With KillHolders, the processes that steps have left are frozen meanwhile.
 func (w *prepareWork) layWork(ctx context.Context, saved *checkpoint.Saved, options checkpoint.RestoreOptions) (err error) {
 	w.reportReason(v1alpha1.ReasonRestoring)
+	if err := w.confirmUnrestored(ctx); err != nil {
+		return err
+	}
 	if options.KeepExisting = w.adopted; w.adopted {
 		options.KillHolders = false // The other writer is at work in it.
 	}

@@ -101,7 +101,7 @@ type rewindWork struct {
 
 func (w rewindWork) run(ctx context.Context, t target) (any, error) {
 	w.target = t
-	if err := w.checkStillWanted(ctx); err != nil {
+	if err := w.confirmRewind(ctx); err != nil {
 		return nil, err
 	}
 	snapshot, err := checkpoint.OpenSnapshot(ctx, t.Store, t.object.Namespace, w.SnapshotName, cmp.Or(w.Key, w.key))
@@ -121,18 +121,6 @@ func (w rewindWork) run(ctx context.Context, t target) (any, error) {
 		w.quiet(ctx, sandboxClient, true)
 	}
 	return checkpoint.Rewind(ctx, request, snapshot)
-}
-
-// checkStillWanted asks the API server. A new leader's cache may show a rewind that has ended, and repeating it would undo later work.
-func (w rewindWork) checkStillWanted(ctx context.Context) error {
-	var live v1alpha1.SessionSandbox
-	if err := w.Reader.Get(ctx, client.ObjectKeyFromObject(w.object), &live); err != nil {
-		return err
-	}
-	if now := live.Status.Rewinding; now == nil || now.Previous != w.Previous || now.Key != w.Key {
-		return errors.New("the rewind has ended meanwhile")
-	}
-	return nil
 }
 
 // prepare is the first half. It changes no file.

@@ -94,7 +94,10 @@ func (p *pass) stage(ctx context.Context) error {
 
 func (p *pass) survey(ctx context.Context) (err error) {
 	if !p.req.Fresh {
-		if p.manifest, p.leftovers, err = p.sandbox.Survey(ctx, p.use.forManifest()); err != nil {
+		if p.manifest, p.leftovers, err = p.sandbox.Survey(ctx, p.use.forManifest()); err == nil && p.req.Confirm != nil {
+			err = p.req.Confirm(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -61,6 +61,9 @@ type Request struct {
 	Overwrite bool
 	// Verify checks that the inputs and attachments which the manifest lists are really there.
 	Verify bool
+	// Confirm, if set, is called each time the manifest has been read, and its error ends the staging. A batch lands only
+	// on the manifest that was read, so a staging that is confirmed cannot undo a later one.
+	Confirm func(context.Context) error
 	// Progress, if set, is called at the start, so that a new or changed entry shows as Pending, then a few times a second
 	// while something changes, and never after Stage has returned.
 	Progress func(v1alpha1.FilesStatus)
