@@ -23,6 +23,7 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox/envd"
+	"github.com/sessionsandbox/sessionsandbox/internal/text"
 )
 
 // annotationConnection, on a connection Secret, identifies what it was written for.
@@ -153,8 +154,7 @@ func (p *pass) connection() map[string][]byte {
 func connectionNames(object *v1alpha1.SessionSandbox) []string {
 	const suffix = "-sandbox"
 	unique := "-" + fingerprint.Of(8, object.UID) + suffix
-	stem := object.Name[:min(len(object.Name), validation.DNS1123SubdomainMaxLength-len(unique))]
-	names := []string{object.Name + suffix, strings.TrimRight(stem, ".") + unique}
+	names := []string{object.Name + suffix, text.Stem(object.Name, validation.DNS1123SubdomainMaxLength-len(unique)) + unique}
 	if len(names[0]) > validation.DNS1123SubdomainMaxLength || object.Status.ConnectionSecret == names[1] {
 		return names[1:]
 	}

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8sretry "k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
@@ -17,6 +16,7 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/checkpoint"
 	"github.com/sessionsandbox/sessionsandbox/internal/jobs"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/retry"
 	"github.com/sessionsandbox/sessionsandbox/internal/store"
 )
 
@@ -70,7 +70,7 @@ func (t target) shareSecrets(ctx context.Context, source string) error {
 		if !isSecret {
 			continue
 		}
-		err := k8sretry.RetryOnConflict(k8sretry.DefaultBackoff, func() error {
+		err := retry.OnConflict(func() error {
 			var secret corev1.Secret
 			err := t.Reader.Get(ctx, client.ObjectKey{Namespace: t.object.Namespace, Name: name}, &secret)
 			if err != nil || !ownedBy(&secret, source) || ownedBy(&secret, t.object.Name) || secret.Annotations[annotationConnection] != "" {

@@ -1,4 +1,4 @@
-// Package retry has the one back-off that the operator and the client use. It does not know what is being retried.
+// Package retry has the back-offs that the operator, the gateway and the client use. It does not know what is being retried.
 package retry
 
 import (

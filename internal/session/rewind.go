@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,14 +47,11 @@ func rewind(o Observed) Action {
 		return None
 	case !sb.Releasing, !sb.Frozen, o.Status.Rewinding == nil:
 		return Close
-	case o.Sandbox == Starting:
-		return None
-	case o.Sandbox == Paused:
-		return Resume
-	case o.Traffic == TrafficUnchecked:
-		return Drain
-	case o.Traffic == Draining:
-		return None
+	}
+	if next, pending := drain(o); pending {
+		return next
+	}
+	switch {
 	case o.otherJobsRun(), o.LastSave.running():
 		return CancelJobs
 	case o.rewindCommitted():
@@ -127,7 +123,7 @@ func recordRewindBegun(o Observed) {
 		return
 	}
 	suffix := "-before-" + fingerprint.Of(8, o.Spec.Rewind, o.Now.UnixNano())
-	stem := strings.TrimRight(o.Spec.Name[:min(len(o.Spec.Name), validation.DNS1123SubdomainMaxLength-len(suffix))], ".")
+	stem := text.Stem(o.Spec.Name, validation.DNS1123SubdomainMaxLength-len(suffix))
 	// The API server's clock may be ahead of this one.
 	began := metav1.NewTime(later(o.Now, o.Spec.CreatedAt))
 	o.Status.Rewinding = &v1alpha1.Rewind{Request: string(o.Spec.Rewind), SnapshotName: o.Spec.Rewind.SnapshotName(), Previous: stem + suffix, Time: &began}

@@ -48,16 +48,11 @@ func stop(o Observed, want Want) Action {
 		return finishPause(o, want)
 	case !o.bound().Releasing, o.freezes(want) && !o.bound().Frozen:
 		return Close
-	case o.Sandbox == Starting:
-		return None // Nothing can be frozen, saved or paused until it runs.
-	case o.Sandbox == Paused:
-		return Resume
-	case o.outOfTime():
-		return Pause
-	case o.Traffic == TrafficUnchecked:
-		return Drain
-	case o.Traffic == Draining:
-		return None
+	}
+	if next, pending := drain(o); pending {
+		return next
+	}
+	switch {
 	case o.otherJobsRun(), o.Rewind.running():
 		return CancelJobs
 	case !o.freezes(want):
@@ -70,6 +65,21 @@ func stop(o Observed, want Want) Action {
 		return None
 	}
 	return stopWithoutRelease(o, want)
+}
+
+// drain is the step after Close. It is pending until the sandbox runs and the gateway's requests have ended.
+func drain(o Observed) (next Action, pending bool) {
+	switch {
+	case o.Sandbox == Starting:
+		return None, true // Nothing can be frozen, saved or paused until it runs.
+	case o.Sandbox == Paused:
+		return Resume, true
+	case o.outOfTime():
+		return Pause, true
+	case o.Traffic == TrafficUnchecked:
+		return Drain, true
+	}
+	return None, o.Traffic == Draining
 }
 
 // otherJobsRun reports whether a job is at work in the sandbox that no stop has started.

@@ -3,12 +3,12 @@ package staging
 import (
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/fingerprint"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/remote"
 	"github.com/sessionsandbox/sessionsandbox/internal/staging/source"
+	"github.com/sessionsandbox/sessionsandbox/internal/text"
 	"github.com/sessionsandbox/sessionsandbox/internal/workspace"
 )
 
@@ -121,9 +121,7 @@ func (it *item) isStaged() bool {
 	return it.last.State == v1alpha1.EntryStaged && it.last.Pin == it.pin() && !it.hasMoved()
 }
 
-func (it *item) declaredDigest() string {
-	return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(it.entry.SHA256)), "sha256:")
-}
+func (it *item) declaredDigest() string { return text.Digest(it.entry.SHA256) }
 
 // wanted returns the content that the spec or a pin requires of a remote source. It is empty if any content will do.
 func (it *item) wanted() content {

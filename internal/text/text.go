@@ -39,3 +39,11 @@ func Decode(saved []byte) string {
 
 // Value is Decode for a key, a token or a URL, which has no space around it.
 func Value(saved []byte) string { return strings.TrimSpace(Decode(saved)) }
+
+// Digest returns a SHA-256 digest that a person has pasted, as bare hex digits in lower case.
+func Digest(pasted string) string {
+	return strings.TrimPrefix(strings.ToLower(strings.TrimSpace(pasted)), "sha256:")
+}
+
+// Stem shortens an object's name to at most limit bytes, so that a suffix that begins with a hyphen makes a valid name of it.
+func Stem(name string, limit int) string { return strings.TrimRight(Head(name, limit), ".") }

@@ -21,3 +21,7 @@ var _ = DescribeTable("cutting text", func(s string, limit int, head, tail strin
 	Entry("inside a character", "报告书", 5, "报", "书"),
 	Entry("with invalid bytes", "a\xffb", 4, "a\uFFFD", "\uFFFDb"),
 )
+
+var _ = It("leaves no dot at the end of a shortened name", func() {
+	Expect([]string{text.Stem("chat.eu", 5), text.Stem("chat.eu", 7)}).To(Equal([]string{"chat", "chat.eu"}))
+})

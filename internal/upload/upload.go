@@ -11,7 +11,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
@@ -64,7 +63,7 @@ func Send(ctx context.Context, sandbox *envd.Client, class *v1alpha1.SandboxClas
 	err := sandbox.Upload(ctx, partial, counted)
 	if err = cmp.Or(counted.failure(), err); err == nil {
 		digest := hex.EncodeToString(sum.Sum(nil))
-		if declared := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(attachment.SHA256)), "sha256:"); declared != "" && declared != digest {
+		if declared := text.Digest(attachment.SHA256); declared != "" && declared != digest {
 			err = problem.New(v1alpha1.ReasonDigestMismatch, "the content's SHA-256 is %s, not the declared %.100s", digest, declared)
 		} else {
 			attachment.Source, attachment.Upload = v1alpha1.Source{}, &v1alpha1.Upload{SHA256: digest, Bytes: counted.bytes.Load()}

@@ -8,18 +8,17 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	k8sretry "k8s.io/client-go/util/retry"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/problem"
+	"github.com/sessionsandbox/sessionsandbox/internal/retry"
+	"github.com/sessionsandbox/sessionsandbox/internal/text"
 	"github.com/sessionsandbox/sessionsandbox/internal/upload"
 )
 
@@ -126,7 +125,7 @@ func (s *Session) awaitUpload(ctx context.Context, sent v1alpha1.Attachment) (en
 // Detach removes an attachment from the spec, and returns without waiting. The operator then removes its file; see Wait.
 // One that the session does not have is an Error.
 func (s *Session) Detach(ctx context.Context, name string) error {
-	return k8sretry.RetryOnConflict(wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 0.5}, func() error {
+	return retry.OnConflict(func() error {
 		current, err := s.Get(ctx)
 		if err != nil {
 			return err
@@ -191,7 +190,7 @@ func (s *Session) createURLSecret(ctx context.Context, session *v1alpha1.Session
 }
 
 // stem shortens a session's name for the start of another object's.
-func stem(name string) string { return strings.TrimRight(name[:min(len(name), 50)], ".") }
+func stem(name string) string { return text.Stem(name, 50) }
 
 // attachmentManager hashes the name, which may be longer than a manager's.
 func attachmentManager(name string) string {

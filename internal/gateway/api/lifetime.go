@@ -11,14 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/agent/rest"
 	"github.com/sessionsandbox/sessionsandbox/internal/e2bapi"
 	"github.com/sessionsandbox/sessionsandbox/internal/gateway/gate"
+	"github.com/sessionsandbox/sessionsandbox/internal/retry"
 )
 
 const (
@@ -28,9 +27,6 @@ const (
 	// answerLimit is within the 60 seconds that E2B's clients give a request.
 	answerLimit = 50 * time.Second
 )
-
-// conflictBackoff outlasts the status writes of a session that is starting.
-var conflictBackoff = wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
 type lifecycle struct {
 	Version    int                   `json:"version"`
@@ -60,7 +56,7 @@ func (a *API) change(ctx context.Context, session *gate.Session, edit func(*v1al
 	if known == nil {
 		return nil, errNotFound
 	}
-	err = retry.RetryOnConflict(conflictBackoff, func() error {
+	err = retry.OnConflict(func() error {
 		object = &v1alpha1.SessionSandbox{}
 		if err := a.Cluster.Get(ctx, client.ObjectKeyFromObject(known), object); err != nil {
 			return err
