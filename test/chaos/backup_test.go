@@ -40,6 +40,7 @@ func restoreAfter(remove func(*injector, *v1alpha1.SessionSandbox) bool) func(*i
 		if taken {
 			return
 		}
+		began := time.Now()
 		if !remove(in, session) {
 			in.restoring.Delete(session.Name)
 			return
@@ -53,9 +54,19 @@ func restoreAfter(remove func(*injector, *v1alpha1.SessionSandbox) bool) func(*i
 				Spec:       session.Spec,
 			}
 			restored.Spec.Paused = false
-			Eventually(func() error { return in.kube.Create(ctx, restored) }, settleLimit, 50*time.Millisecond).Should(Succeed(), "%s is not let go", session.Name)
+			Eventually(func() error { return in.restore(restored, sandboxOf(session), began) }, settleLimit, 50*time.Millisecond).Should(Succeed(), "%s is not let go", session.Name)
 		})
 	}
+}
+
+// restore creates a session again. If a dropped one has been away for longer than the grace period, the sweep may have its sandbox.
+func (in *injector) restore(session *v1alpha1.SessionSandbox, sandbox string, removedAt time.Time) error {
+	err := in.kube.Create(ctx, session)
+	if err == nil && !in.check.ended(sandbox) && time.Since(removedAt) >= orphanGrace.Value() {
+		GinkgoWriter.Printf("%s was away for %s\n", session.Name, time.Since(removedAt))
+		in.check.willKill(sandbox)
+	}
+	return err
 }
 
 // drop removes a session and its Secret without the operator's help, as the loss of a cluster does.

@@ -34,6 +34,9 @@ import (
 	sessions "github.com/sessionsandbox/sessionsandbox/pkg/client"
 )
 
+// orphanGrace is short, which makes it more likely that the test sees the sweep delete a sandbox wrongly.
+const orphanGrace v1alpha1.Duration = "2s"
+
 const (
 	operatorNamespace = "sessionsandbox-system"
 	namespace         = "default"
@@ -113,8 +116,7 @@ func (s *stack) install() {
 		}}
 	}
 	provider, key := managertest.Provider(operatorNamespace, "local", s.proxy.URL, apiKey)
-	// A short grace period makes it more likely that the test sees the sweep delete a sandbox wrongly.
-	provider.Spec.SyncInterval, provider.Spec.Orphans.GracePeriod = "1s", "2s"
+	provider.Spec.SyncInterval, provider.Spec.Orphans.GracePeriod = "1s", orphanGrace
 	limited := class(batchClass, "1h", v1alpha1.ExpiryDelete)
 	limited.Spec.Limits.SessionsPerNamespace = new(int32(batchQuota))
 	for _, object := range []client.Object{
