@@ -28,10 +28,25 @@ build: ## Build the binaries into bin/
 	go build -o bin/ ./cmd/...
 
 # lint runs go vet. Here it would read every library again, which takes minutes.
-# The two longest suites are named first, so that they start first. Go runs each package once.
-.PHONY: test
+RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -timeout 35m
+AT_ONCE = $(MAKE) --no-print-directory --keep-going --jobs=3
+
+.PHONY: test test-packages interrupt
 test: dev-programs tools-storage tools-formats tools-conformance tools-deploy sdk-deps ## Run the unit and envtest suites
-	CGO_ENABLED=1 go test -race -vet=off -p 4 -timeout 35m ./controllers ./test/interrupt ./...
+	@$(AT_ONCE) test-controllers-focus test-controllers-skip test-packages
+
+interrupt: tools-stack tools-storage ## Crash the operator at each external call in a session's life
+	@$(AT_ONCE) interrupt-focus interrupt-skip
+
+test-packages:
+	$(RACE_TEST) -p 3 $$(go list ./... | grep -vE '/(controllers|test/interrupt)$$')
+
+# These two suites wait a lot, so each runs in two halves: the files that match, and all others.
+test-controllers-%:
+	$(RACE_TEST) ./controllers -ginkgo.$*-file='/[a-o]\w*_test.go'
+
+interrupt-%:
+	$(RACE_TEST) ./test/interrupt -ginkgo.$*-file=work_test.go
 
 .PHONY: lint
 lint: tools-lint tools-shellcheck sdk-deps ## Run shellcheck, tsc, oxlint, go vet and golangci-lint

@@ -37,7 +37,7 @@ var _ = Describe("A session with a checkpoint", Ordered, ContinueOnFailure, func
 		chat    *v1alpha1.SessionSandbox
 	)
 	BeforeAll(func() {
-		storage = s3test.Start(GinkgoTB())
+		storage = sharedStorage()
 		bucket = storage.NewBucket()
 	})
 	checkpointed := func(interval, rest string) {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/checkpoint"
-	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
 )
 
 // treeScript describes all of the work: each name, type, mode, link and content, and the times of files.
@@ -154,7 +153,7 @@ services: [{name: web, script: "cat a >> /tmp/starts; exec sleep 300"}]`))
 
 	It("works for a session that saves to its own bucket, or not at all", func() {
 		start()
-		storage := s3test.Start(GinkgoTB())
+		storage := sharedStorage()
 		storageSecret(storage)
 		archived := awaitReady(newSession("archived", fmt.Sprintf("checkpoint: {s3: %s}", destination(storage, storage.NewBucket()))))
 		for _, chat := range []*v1alpha1.SessionSandbox{archived, awaitReady(newSession("unsaved", "checkpoint: {disabled: true}"))} {

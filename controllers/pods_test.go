@@ -15,7 +15,6 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/metrics"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/faultproxy"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/kubelet"
-	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/stack"
 )
 
@@ -120,7 +119,7 @@ var _ = Describe("A session on Pods", onPods, func() {
 	})
 
 	It("is frozen and kept at maxAge while its bucket refuses, also over a restart, and is released once it is saved", func() {
-		storage := s3test.Start(GinkgoTB())
+		storage := sharedStorage()
 		bucket := storage.NewBucket()
 		start()
 		secret := storageSecret(storage)

@@ -27,7 +27,7 @@ var _ = Describe("A run's outputs", Ordered, ContinueOnFailure, func() {
 		bucket  string
 	)
 	BeforeAll(func() {
-		storage = s3test.Start(GinkgoTB())
+		storage = sharedStorage()
 		bucket = storage.NewBucket()
 	})
 	runWithOutputs := func(script string) *v1alpha1.SandboxRun {

@@ -18,7 +18,6 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/sandbox"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/faultproxy"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/kubelet"
-	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/stack"
 	sandboxclient "github.com/sessionsandbox/sessionsandbox/pkg/client"
 )
@@ -114,10 +113,10 @@ var _ = Describe("A session's status", func() {
 	})
 
 	It("tells at once of a bucket with a wrong key, and a loss then starts afresh", func() {
-		storage := s3test.Start(GinkgoTB())
+		storage := sharedStorage()
 		start()
 		setSecretKey(storageSecret(storage), "wrong")
-		chat := newSession("chat", fmt.Sprintf("checkpoint: {s3: %s, interval: 24h}", destination(storage, "probe")))
+		chat := newSession("chat", fmt.Sprintf("checkpoint: {s3: %s, interval: 24h}", destination(storage, storage.NewBucket())))
 		Eventually(func() string { return condition.Get(fresh(chat).Status.Status, v1alpha1.ConditionCheckpointed).Message }).Should(ContainSubstring("check secretRef"))
 		sandboxes.Kill(chat.Status.Sandbox.ID)
 		awaitEpoch(chat, 2)

@@ -32,7 +32,7 @@ var _ = Describe("A stop", Ordered, ContinueOnFailure, func() {
 		proxy *hangtest.Server
 	)
 	BeforeAll(func() {
-		storage = s3test.Start(GinkgoTB())
+		storage = sharedStorage()
 		bucket = storage.NewBucket()
 	})
 	// newChat makes a Ready session that has had its first save, and is saved again only when it stops.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,6 +36,7 @@ import (
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/kubelet"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/leaktest"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/redistest"
+	"github.com/sessionsandbox/sessionsandbox/internal/testenv/s3test"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/stack"
 )
 
@@ -48,6 +50,9 @@ var (
 	// ns is the spec's own namespace.
 	ns          string
 	operatorLog *gbytes.Buffer
+
+	// sharedStorage starts the suite's S3 server when a spec first needs it, since that takes 15 seconds.
+	sharedStorage func() *s3test.Server
 )
 
 func TestMain(m *testing.M) { leaktest.Main(m) }
@@ -58,8 +63,17 @@ func TestControllers(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(45 * time.Second)
 	SetDefaultEventuallyPollingInterval(25 * time.Millisecond)
+	sharedStorage = sync.OnceValue(func() *s3test.Server { return s3test.Start(suiteT{GinkgoTB(), t}) })
 	RunSpecs(t, "Controllers")
 }
+
+// suiteT fails the present spec, and cleans up after the last one.
+type suiteT struct {
+	s3test.T
+	suite *testing.T
+}
+
+func (t suiteT) Cleanup(cleanUp func()) { t.suite.Cleanup(cleanUp) }
 
 var _ = BeforeSuite(func() { apiServer, agentProgram = apiserver.Start(GinkgoTB()), kubelet.BuildAgent(GinkgoTB()) })
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -50,9 +49,6 @@ func TestExampleOnTheModuleFromGit(t *testing.T) {
 	example := filepath.Join(scratch, "agent")
 	g.Expect(os.CopyFS(example, os.DirFS("../../examples/envtest"))).To(Succeed())
 	run(example, nil, "go", "mod", "edit", "-require="+module+"@"+fetched.Version, "-replace="+module+"="+fetched.Dir)
-	test := []string{"go", "test", "-mod=mod", "-v", "-count=1", "-vet=off"}
-	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		test = append(test, "-race")
-	}
-	g.Expect(run(example, nil, test...)).To(ContainSubstring("--- PASS: TestInputsOutliveTheSandbox"))
+	// The packages have their own tests under the race detector, which would make this build much slower.
+	g.Expect(run(example, []string{"CGO_ENABLED=0"}, "go", "test", "-mod=mod", "-v", "-count=1", "-vet=off")).To(ContainSubstring("--- PASS: TestInputsOutliveTheSandbox"))
 }

@@ -102,7 +102,7 @@ func seedEtcd(etcd envtest.Etcd, seed func(etcdURL string) error) error {
 }
 
 // writeLauncher writes a script that has a program killed when its parent dies. envtest starts its programs
-// in a process group of their own, where Ctrl-C does not reach them.
+// in a process group of their own, where Ctrl-C does not reach them. GOGC trades some memory for less processor time.
 func writeLauncher(t T, dir, name string) string {
 	t.Helper()
 	program, err := exec.LookPath(filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), name))
@@ -113,7 +113,7 @@ func writeLauncher(t T, dir, name string) string {
 		t.Fatalf("%v; put kube-apiserver, etcd and bwrap on PATH, as make test does", err)
 	}
 	launcher := filepath.Join(dir, name)
-	script := fmt.Sprintf("#!/bin/sh\nexec bwrap --die-with-parent --dev-bind / / '%s' \"$@\"\n", strings.ReplaceAll(program, "'", `'\''`))
+	script := fmt.Sprintf("#!/bin/sh\nGOGC=300 exec bwrap --die-with-parent --dev-bind / / '%s' \"$@\"\n", strings.ReplaceAll(program, "'", `'\''`))
 	if err := os.WriteFile(launcher, []byte(script), 0o700); err != nil {
 		t.Fatalf("write a launcher for %s: %v", name, err)
 	}
