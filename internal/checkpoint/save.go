@@ -145,7 +145,7 @@ func (s *saver) save(ctx context.Context, compare bool) (err error) {
 		err = jobs.InGrowingStep(ctx, tree.ReadMemory, guess, func(ctx context.Context, memory *jobs.Allowance) error {
 			return s.saveInStep(ctx, compare, memory)
 		})
-		if !isDamage(err) && !errors.Is(err, store.ErrConflict) && !errors.Is(err, tree.ErrTooLarge) {
+		if !isDamage(err) && !errors.Is(err, store.ErrConflict) && !errors.Is(err, tree.ErrTooLarge) && !errors.Is(err, tree.ErrIncomplete) {
 			return err
 		}
 		s.to, compare = nil, false

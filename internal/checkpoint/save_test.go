@@ -132,6 +132,16 @@ var _ = onBoth("Saving", func(where place) {
 		Expect(names()).To(HaveExactElements("workspace/keys/", "workspace/keys/notes"))
 	})
 
+	It("reads again if tar fails after it has sent everything, as it does when an empty file vanishes, but takes no such archive", func() {
+		sh("echo one > a")
+		wrap("tar", `/bin/tar "$@"; [ -e /tmp/failed ] || { touch /tmp/failed; exit 2; }`)
+		save()
+		Expect(names()).To(ContainElement("workspace/a"))
+		sh("test -e /tmp/failed; echo two > a")
+		wrap("tar", `/bin/tar "$@"; exit 2`)
+		Expect(checkpoint.Save(context.Background(), request)).Error().To(MatchError(ContainSubstring("could not read all")))
+	})
+
 	DescribeTable("gives a save that restores while the tree keeps changing", func(tools func()) {
 		tools()
 		sh(`echo steady > steady; (set +e; while :; do

@@ -34,6 +34,10 @@ const (
 	tarFailed = 2
 )
 
+// ErrIncomplete means that tar failed although every entry arrived. That may be a read error, or only an empty file
+// or a directory that vanished after it was sent, so it is worth another try.
+var ErrIncomplete = errors.New("the sandbox's tar could not read all")
+
 // Visit receives an entry. Names are absolute; the type is that of a file, a directory, a link, or a
 // hard link to an earlier file. content must be used before it returns.
 type Visit func(header *tar.Header, content io.Reader) error
@@ -138,7 +142,7 @@ func (r *reading) explainMissing(ctx context.Context, client *envd.Client) (unre
 		}
 	}
 	if len(names) == 0 && r.code == tarFailed {
-		return nil, fmt.Errorf("the sandbox's tar could not read all of %.200q or of a file near it", r.entries[r.asked[r.done-1]].Path)
+		return nil, fmt.Errorf("%w of %.200q or of a file near it", ErrIncomplete, r.entries[r.asked[r.done-1]].Path)
 	}
 	var cutErr error
 	err = Stat(ctx, client, names, func(now Entry) {
