@@ -62,7 +62,7 @@ func restoreAfter(remove func(*injector, *v1alpha1.SessionSandbox) bool) func(*i
 // restore creates a session again. If a dropped one has been away for longer than the grace period, the sweep may have its sandbox.
 func (in *injector) restore(session *v1alpha1.SessionSandbox, sandbox string, removedAt time.Time) error {
 	err := in.kube.Create(ctx, session)
-	if err == nil && !in.check.ended(sandbox) && time.Since(removedAt) >= orphanGrace.Value() {
+	if err == nil && sandbox != "" && !in.check.ended(sandbox) && time.Since(removedAt) >= orphanGrace.Value() {
 		GinkgoWriter.Printf("%s was away for %s\n", session.Name, time.Since(removedAt))
 		in.check.willKill(sandbox)
 	}
