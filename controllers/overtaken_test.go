@@ -8,13 +8,11 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sessionsandbox/sessionsandbox/api/v1alpha1"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/faultproxy"
 	"github.com/sessionsandbox/sessionsandbox/internal/testenv/localtest"
-	"github.com/sessionsandbox/sessionsandbox/internal/testenv/stack"
 )
 
 // heldBody passes nothing on while its lock is held.
@@ -33,18 +31,13 @@ func (b heldBody) Read(p []byte) (int, error) {
 var _ = Describe("an operator whose watches are behind, as those of a deposed leader are", func() {
 	var watches sync.RWMutex
 	BeforeEach(func() {
-		start(func(o *stack.Options) {
-			o.Config = rest.CopyConfig(o.Config)
-			o.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-				return roundTripper(func(r *http.Request) (*http.Response, error) {
-					response, err := next.RoundTrip(r)
-					if err == nil && r.URL.Query().Has("watch") {
-						response.Body = heldBody{response.Body, &watches}
-					}
-					return response, err
-				})
-			})
-		})
+		start(withAPIRequests(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			if err == nil && r.URL.Query().Has("watch") {
+				response.Body = heldBody{response.Body, &watches}
+			}
+			return response, err
+		}))
 	})
 
 	// overtake holds the first request to a sandbox after begin, and lets it go once the operator has missed the change.

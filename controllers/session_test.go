@@ -35,19 +35,24 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// countingWrites counts the requests that change something at the API server, Events aside.
-func countingWrites(writes *atomic.Int64) func(*stack.Options) {
+// withAPIRequests passes each of the stack's requests to the API server through send.
+func withAPIRequests(send func(r *http.Request, next http.RoundTripper) (*http.Response, error)) func(*stack.Options) {
 	return func(o *stack.Options) {
 		o.Config = rest.CopyConfig(o.Config)
 		o.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTripper(func(r *http.Request) (*http.Response, error) {
-				if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") {
-					writes.Add(1)
-				}
-				return next.RoundTrip(r)
-			})
+			return roundTripper(func(r *http.Request) (*http.Response, error) { return send(r, next) })
 		})
 	}
+}
+
+// countingWrites counts the requests that change something at the API server, Events aside.
+func countingWrites(writes *atomic.Int64) func(*stack.Options) {
+	return withAPIRequests(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") {
+			writes.Add(1)
+		}
+		return next.RoundTrip(r)
+	})
 }
 
 var _ = Describe("a session", func() {

@@ -94,11 +94,13 @@ func (p *pass) stage(ctx context.Context) error {
 
 func (p *pass) survey(ctx context.Context) (err error) {
 	if !p.req.Fresh {
-		if p.manifest, p.leftovers, err = p.sandbox.Survey(ctx, p.use.forManifest()); err == nil && p.req.Confirm != nil {
-			err = p.req.Confirm(ctx)
-		}
-		if err != nil {
+		if p.manifest, p.leftovers, err = p.sandbox.Survey(ctx, p.use.forManifest()); err != nil {
 			return err
+		}
+		if p.req.Confirm != nil {
+			if err = p.req.Confirm(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	p.found = parseManifest(p.manifest, attachmentsDir(p.req.Class))
